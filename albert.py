@@ -1,0 +1,207 @@
+"""ALBERT (Lan et al., 2020): BERT's encoder, made small by two ideas.
+
+1. Factorized embeddings: tokens are looked up in a narrow table (E), then projected up to H.
+2. One layer, applied at every depth. It saves parameters, not time.
+
+Shape letters, here and in the other modules:
+    B questions    U options of a question    M options in a batch    S sequences
+    T tokens of a sequence    N tokens in a batch    H hidden width    A attention heads
+A batch is packed: its sequences lie end to end in one (N, H) tensor, with no padding.
+"""
+
+from dataclasses import MISSING, dataclass, fields, replace
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+import hub
+from errors import InputError
+from packing import Packing
+
+ACTIVATIONS = {"gelu_new": nn.GELU(approximate="tanh"), "gelu": nn.GELU(), "relu": nn.ReLU()}
+
+
+@dataclass(frozen=True)
+class Config:
+    """The keys of a published config.json. The comments give albert-base-v2's values."""
+
+    vocab_size: int  # 30,000
+    embedding_size: int  # E = 128
+    hidden_size: int  # H = 768
+    intermediate_size: int  # 3,072
+    num_hidden_layers: int  # 12
+    num_attention_heads: int  # A = 12
+    max_position_embeddings: int  # 512
+    hidden_act: str  # gelu_new
+    type_vocab_size: int = 2
+    layer_norm_eps: float = 1e-12
+    hidden_dropout_prob: float = 0.0  # v2 is known to diverge with dropout inside the encoder
+    attention_probs_dropout_prob: float = 0.0
+    classifier_dropout_prob: float = 0.1
+
+    @classmethod
+    def from_pretrained(cls, name_or_folder: str | Path) -> "Config":
+        found = hub.read_config(name_or_folder)
+        for field in fields(cls):
+            if field.default is MISSING and field.name not in found:
+                raise InputError(f"{name_or_folder}: not ALBERT: config.json lacks {field.name}")
+        if found["hidden_act"] not in ACTIVATIONS:
+            raise InputError(f"{name_or_folder}: unknown activation {found['hidden_act']!r}")
+        return cls(**{f.name: found[f.name] for f in fields(cls) if f.name in found})
+
+
+class Attention(nn.Module):
+    """Multi-head attention: each sequence of x reads the matching sequence of the context."""
+
+    def __init__(self, width: int, heads: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, width)
+        self.value = nn.Linear(width, width)
+        self.heads = heads
+        self.dropout = dropout
+
+    def forward(self, x: Tensor, xs: Packing, context: Tensor, contexts: Packing) -> Tensor:
+        q = self.query(x).unflatten(1, (self.heads, -1))  # (N, H) -> (N, A, H/A)
+        k = self.key(context).unflatten(1, (self.heads, -1))
+        v = self.value(context).unflatten(1, (self.heads, -1))
+        attend = attend_in_turn if x.device.type == "cpu" else attend_at_once
+        dropout = self.dropout if self.training else 0.0
+        return attend(q, k, v, xs, contexts, dropout).flatten(1)  # (N, A, H/A) -> (N, H)
+
+
+def attend_in_turn(
+    q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing, dropout: float
+) -> Tensor:
+    """softmax(Q Kᵀ / √d) V, one sequence at a time: a CPU is kept busy by one, and needs no mask."""
+    q = q * q.shape[-1] ** -0.5
+    outputs = []
+    for parts in zip(q.split(queries.lengths), k.split(keys.lengths), v.split(keys.lengths)):
+        q_i, k_i, v_i = (part.transpose(0, 1) for part in parts)  # (T, A, H/A) -> (A, T, H/A)
+        weights = F.dropout((q_i @ k_i.mT).softmax(-1), dropout)  # (A, T, T)
+        outputs.append((weights @ v_i).transpose(0, 1))
+    return torch.cat(outputs)
+
+
+def attend_at_once(
+    q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing, dropout: float
+) -> Tensor:
+    """The same in one call, for a GPU. Only this step sees padding."""
+    q, k, v = (x.transpose(1, 2) for x in (queries.pad(q), keys.pad(k), keys.pad(v)))
+    mask = keys.mask[:, None, None, :]  # (S, 1, 1, T) against scores of (S, A, T, T)
+    output = F.scaled_dot_product_attention(q, k, v, mask, dropout)  # (S, A, T, H/A)
+    return queries.unpad(output.transpose(1, 2))
+
+
+class Layer(nn.Module):
+    """Self-attention, then a feed-forward network; each is added to its input, then normalised."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        H, heads = config.hidden_size, config.num_attention_heads
+        self.attention = Attention(H, heads, config.attention_probs_dropout_prob)
+        self.attention_out = nn.Linear(H, H)
+        self.dropout = nn.Dropout(config.hidden_dropout_prob)
+        self.attention_norm = nn.LayerNorm(H, config.layer_norm_eps)
+        self.ffn_in = nn.Linear(H, config.intermediate_size)
+        self.activation = ACTIVATIONS[config.hidden_act]
+        self.ffn_out = nn.Linear(config.intermediate_size, H)
+        self.ffn_norm = nn.LayerNorm(H, config.layer_norm_eps)
+
+    def forward(self, x: Tensor, sequences: Packing) -> Tensor:
+        attended = self.attention_out(self.attention(x, sequences, x, sequences))
+        x = self.attention_norm(x + self.dropout(attended))
+        return self.ffn_norm(x + self.ffn_out(self.activation(self.ffn_in(x))))
+
+
+class Albert(nn.Module):
+    def __init__(self, config: Config, pooler: bool = True) -> None:
+        super().__init__()
+        self.config = config
+        E, H = config.embedding_size, config.hidden_size
+        self.words = nn.Embedding(config.vocab_size, E)
+        self.segments = nn.Embedding(config.type_vocab_size, E)
+        self.positions = nn.Embedding(config.max_position_embeddings, E)
+        self.embedding_norm = nn.LayerNorm(E, config.layer_norm_eps)
+        self.dropout = nn.Dropout(config.hidden_dropout_prob)
+        self.projection = nn.Linear(E, H)  # idea 1
+        self.layer = Layer(config)  # idea 2
+        self.pooler = nn.Linear(H, H) if pooler else None  # only the [CLS] head uses it
+
+    def encode(
+        self, ids: Tensor, segments: Tensor, positions: Tensor, sequences: Packing
+    ) -> Tensor:
+        """Packed tokens, (N,) each, to their states (N, H)."""
+        x = self.words(ids) + self.segments(segments) + self.positions(positions)  # (N, E)
+        x = self.projection(self.dropout(self.embedding_norm(x)))  # (N, H)
+        x = x.float()  # in mixed precision only the matrix products run in 16 bits, not the sums
+        for _ in range(self.config.num_hidden_layers):
+            x = self.layer(x, sequences)
+        return x
+
+    def forward(self, input_ids: Tensor, token_type_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        """The usual padded interface: (B, T) each to states (B, T, H), zero at the padding."""
+        real = attention_mask.bool()
+        sequences = Packing(real.sum(1).tolist(), real.device)
+        x = self.encode(input_ids[real], token_type_ids[real], real.nonzero()[:, 1], sequences)
+        states = x.new_zeros(*real.shape, x.shape[1])
+        states[real] = x
+        return states
+
+    @classmethod
+    def from_pretrained(cls, name_or_folder: str | Path, dropout: float | None = None) -> "Albert":
+        """Load from the hub or a folder, in eval mode. `dropout` overrides all three rates."""
+        config = Config.from_pretrained(name_or_folder)
+        if dropout is not None:
+            config = replace(
+                config,
+                hidden_dropout_prob=dropout,
+                attention_probs_dropout_prob=dropout,
+                classifier_dropout_prob=dropout,
+            )
+        found = hub.read_weights(name_or_folder)
+        if not any(name.startswith("albert.") for name in found):  # an encoder saved with no head
+            found = {f"albert.{name}": tensor for name, tensor in found.items()}
+        found.pop("albert.embeddings.position_ids", None)  # 0, 1, 2, …: older files store it
+
+        model = cls(config, pooler=any(name.startswith("albert.pooler.") for name in found))
+        for name, ours in model.published_weights().items():
+            if name not in found:
+                raise InputError(f"{name_or_folder}: the tensor {name} is missing")
+            if found[name].shape != ours.shape:
+                shapes = f"{list(found[name].shape)}, not {list(ours.shape)}"
+                raise InputError(f"{name_or_folder}: the tensor {name} has shape {shapes}")
+            ours.copy_(found.pop(name))
+        # What is left should be heads, such as those of pre-training, which we ignore.
+        if unknown := [name for name in found if name.startswith("albert.")]:
+            raise InputError(f"{name_or_folder}: unknown encoder tensor {unknown[0]}")
+        return model.eval()
+
+    def published_weights(self) -> dict[str, Tensor]:
+        """Our tensors (not copies), under the names that published files give them."""
+        weights = {}
+        for name, tensor in self.state_dict().items():
+            module, kind = name.rsplit(".", 1)
+            weights[f"albert.{PUBLISHED_NAMES[module]}.{kind}"] = tensor
+        return weights
+
+
+LAYER = "encoder.albert_layer_groups.0.albert_layers.0"
+PUBLISHED_NAMES = {
+    "words": "embeddings.word_embeddings",
+    "segments": "embeddings.token_type_embeddings",
+    "positions": "embeddings.position_embeddings",
+    "embedding_norm": "embeddings.LayerNorm",
+    "projection": "encoder.embedding_hidden_mapping_in",
+    "layer.attention.query": f"{LAYER}.attention.query",
+    "layer.attention.key": f"{LAYER}.attention.key",
+    "layer.attention.value": f"{LAYER}.attention.value",
+    "layer.attention_out": f"{LAYER}.attention.dense",
+    "layer.attention_norm": f"{LAYER}.attention.LayerNorm",
+    "layer.ffn_in": f"{LAYER}.ffn",
+    "layer.ffn_out": f"{LAYER}.ffn_output",
+    "layer.ffn_norm": f"{LAYER}.full_layer_layer_norm",
+    "pooler": "pooler",
+}

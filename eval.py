@@ -1,0 +1,70 @@
+"""Score a saved reader, or let it answer questions that have no labels."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import checkpoint
+import corpora
+import hardware
+import report
+from data import Example
+from errors import InputError, one_line_errors
+from hardware import Hardware
+from model import Reader, read
+from report import Answers
+
+
+def answer(reader: Reader, examples: list[Example], machine: Hardware) -> Answers:
+    outputs = read(reader, examples, machine, "answering")
+    probabilities = [logits.softmax(0).tolist() for logits, _ in outputs]
+    return Answers([example.question for example in examples], probabilities)
+
+
+def parse_flags(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a run folder, or a checkpoint in one")
+    add("--data", required=True, metavar="SET_OR_FILE", help="a data set, or one file of questions")
+    add(
+        "--split",
+        default="dev",
+        choices=corpora.SPLITS,
+        help="which part of a data set (default: dev); a single file is answered whole",
+    )
+    add(
+        "--predictions",
+        type=Path,
+        metavar="OUT.jsonl",
+        help="write each question's id, prediction and probabilities here "
+        "(default: print them if a question is unlabelled)",
+    )
+    hardware.add_flags(parser)
+    return parser.parse_args(argv)
+
+
+@one_line_errors()
+def main(argv: list[str] | None = None) -> None:
+    args = parse_flags(argv)
+    corpus = corpora.load(args.data, [args.split])
+    split = "all" if corpora.is_single_file(args.data) else args.split
+    if not corpus.splits.get(split):
+        raise InputError(f"{args.data}: has no {'' if split == 'all' else split + ' '}questions")
+    if args.predictions:
+        report.check_destination(args.predictions)
+    machine = hardware.detect(args.device, args.precision, args.micro_tokens)
+    reader, layout, system, reads = checkpoint.load(args.run)
+    examples = [layout(question, reads) for question in corpus.splits[split]]
+
+    print(f"{system}, reading the {reads}, on {machine}", file=sys.stderr)
+    answers = answer(reader.to(machine.device), examples, machine)
+    if args.predictions:
+        answers.save(args.predictions)
+    elif len(answers.labelled) < len(examples):
+        print(answers.json_lines(), end="")
+    if answers.labelled:
+        print(report.table(corpus.title(split), {system: answers}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Accuracy, the floors that it has to clear, and the table that shows them."""
+
+import json
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from errors import InputError
+from formats import Question
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One system's probabilities for the options of some questions."""
+
+    questions: list[Question]
+    probabilities: list[list[float]]
+
+    @property
+    def predictions(self) -> list[int]:
+        return [row.index(max(row)) for row in self.probabilities]
+
+    @property
+    def labelled(self) -> list[Question]:
+        return [question for question in self.questions if question.answer is not None]
+
+    @property
+    def accuracy(self) -> float:
+        pairs = zip(self.questions, self.predictions, strict=True)
+        return sum(q.answer == prediction for q, prediction in pairs) / len(self.labelled)
+
+    def json_lines(self) -> str:
+        rows = (
+            {"id": question.id, "prediction": prediction, "probabilities": row}
+            for question, prediction, row in zip(
+                self.questions, self.predictions, self.probabilities
+            )
+        )
+        return "".join(json.dumps(row) + "\n" for row in rows)
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(self.json_lines(), encoding="utf-8")
+
+
+def check_destination(path: Path) -> None:
+    """Fail before the work is done if answers cannot go here, or would replace anything else."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        file.seek(0)
+        if (first := file.readline()) and b'"probabilities"' not in first:
+            raise InputError(f"{path}: exists and does not hold predictions; choose another file")
+
+
+def floors(questions: list[Question]) -> dict[str, float]:
+    """What can be scored on these very questions without reading the passage."""
+    positions = Counter(question.answer for question in questions)
+    return {
+        "chance": fmean(1 / len(q.options) for q in questions),
+        "commonest position": max(positions.values()) / len(questions),
+        "longest option": fmean(
+            q.options.index(max(q.options, key=len)) == q.answer for q in questions
+        ),
+    }
+
+
+def interval(accuracy: float, n: int) -> tuple[float, float]:
+    """Wilson's 95% interval. It covers the choice of questions, not the luck of the seed."""
+    z = 1.96
+    centre = accuracy + z**2 / (2 * n)
+    half = z * math.sqrt(accuracy * (1 - accuracy) / n + z**2 / (4 * n**2))
+    scale = 1 + z**2 / n
+    return max(0.0, (centre - half) / scale), min(1.0, (centre + half) / scale)
+
+
+def table(title: str, systems: dict[str, Answers]) -> str:
+    """Every system that answered the same questions, then the floors."""
+    questions = next(iter(systems.values())).labelled
+    rows = {system: answers.accuracy for system, answers in systems.items()}
+    rows |= {f"floor: {name}": accuracy for name, accuracy in floors(questions).items()}
+    width = max(map(len, [title, *rows])) + 2
+    lines = [f"{title:<{width}}  accuracy    95% interval       n"]
+    for name, accuracy in rows.items():
+        low, high = interval(accuracy, len(questions))
+        span = f"{100 * low:.1f} to {100 * high:.1f}"
+        lines.append(f"  {name:<{width}}{accuracy:8.1%}{span:>16}{len(questions):8}")
+    return "\n".join(lines)

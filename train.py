@@ -1,0 +1,201 @@
+"""Fine-tune ALBERT for multiple-choice reading comprehension, by either paper's recipe."""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from copy import deepcopy
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from tqdm import tqdm
+
+from data import Batch, micro_batches, sample_batches
+from distill import Discriminator, TeacherCache, afl_loss, kd_loss
+from errors import InputError, one_line_errors
+from eval import answer
+from flags import parse_flags
+from model import Reader
+from runs import Run
+from tasks import Tasks
+
+# ---- The training loop
+
+# From a batch, its logits and its features to named means over its questions. The one called
+# "loss" is minimised; the others are only logged.
+Objective = Callable[[Batch, Tensor, Tensor], dict[str, Tensor]]
+
+
+def cross_entropy(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
+    answers = torch.tensor([e.question.answer for e in batch.examples], device=logits.device)
+    return {"loss": F.cross_entropy(logits, answers)}
+
+
+def phase_steps(args: argparse.Namespace, tasks: Tasks) -> int:
+    per_epoch = sum(math.ceil(len(task) / args.batch_size) for task in tasks.train)
+    return args.steps or math.ceil(args.epochs * per_epoch)
+
+
+def schedule(step: int, steps: int) -> float:
+    """The share of the learning rate at step 1, 2, …: up for the first tenth, then down to zero."""
+    warm_up = math.ceil(steps / 10)
+    return min(step / warm_up, (steps + 1 - step) / (steps + 1 - warm_up))
+
+
+def adamw(reader: Reader) -> torch.optim.AdamW:
+    """Weight decay is for the matrices, not for biases and LayerNorm's gains."""
+    groups = [
+        {"params": [p for p in reader.parameters() if p.dim() > 1], "weight_decay": 0.01},
+        {"params": [p for p in reader.parameters() if p.dim() == 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, fused=True)
+
+
+def fit(
+    run: Run,
+    system: str,
+    reader: Reader,
+    tasks: Tasks,
+    phase: int = 1,
+    objective: Objective = cross_entropy,
+    after_step: Callable[[int], None] = lambda step: None,
+) -> Reader:
+    """Train `reader`, and leave it with the weights that did best on the target's dev split.
+
+    Systems with the same `phase` get the same batches and the same dropout masks.
+    """
+    args, machine = run.args, run.hardware
+    steps = phase_steps(args, tasks)
+    eval_every = args.eval_every or math.ceil(steps / 2)
+    torch.manual_seed(args.seed + phase)
+    batches = sample_batches(tasks.train, args.batch_size, seed=f"{args.seed} {phase}")
+    optimizer, scaler = adamw(reader), machine.scaler()
+    best, best_weights = 0.0, {}
+
+    bar = tqdm(range(1, steps + 1), desc=system, unit="step", smoothing=0)
+    for step in bar:
+        examples, lr = next(batches), args.lr * schedule(step, steps)
+        for group in optimizer.param_groups:
+            group["lr"] = lr
+
+        reader.train()
+        losses: dict[str, float] = {}
+        for batch in micro_batches(examples, machine.micro_tokens, machine.device):
+            with machine.autocast():
+                logits, features = reader(batch)
+            terms = objective(batch, logits, features)
+            share = len(batch.examples) / len(examples)  # so the gradients add up to the batch's
+            scaler.scale(terms["loss"] * share).backward()
+            for name, term in terms.items():
+                losses[name] = losses.get(name, 0.0) + term.item() * share
+        if not math.isfinite(losses["loss"]):
+            raise InputError(f"{system}, step {step}: the loss is not finite; try a lower --lr")
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(reader.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+
+        run.log(system=system, step=step, lr=lr, tokens=sum(e.tokens for e in examples), **losses)
+        bar.set_postfix(loss=f"{losses['loss']:.3f}", refresh=False)
+        after_step(step)
+
+        if step % eval_every == 0 or step == steps:
+            dev = answer(reader, tasks.scored["dev"], machine)
+            run.log(system=system, step=step, dev_accuracy=dev.accuracy)
+            bar.write(f"{system}, step {step}: {dev.accuracy:.1%} on dev")
+            if dev.accuracy >= best:
+                best, best_weights = dev.accuracy, deepcopy(reader.state_dict())
+                run.save(system, reader, tasks.reads)
+                run.record(system, "dev", dev)
+
+    reader.load_state_dict(best_weights)
+    return reader
+
+
+def score(run: Run, system: str, reader: Reader, tasks: Tasks) -> None:
+    """Once all choices are made: the target's test split, and the other sets' splits."""
+    for split, examples in tasks.scored.items():
+        if split != "dev":
+            run.record(system, split, answer(reader, examples, run.hardware))
+
+
+# ---- The two recipes
+
+
+def multitask(run: Run) -> None:
+    """Wan (2020). Every weight is shared; the tasks differ only in the batches that they supply."""
+    tasks = run.tasks("passage")
+    reader = fit(run, "multitask", run.pretrained_reader(), tasks)
+    score(run, "multitask", reader, tasks)
+
+
+def mskdts(run: Run) -> None:
+    """Yu et al. (2021), Algorithm 1, and a control that the paper lacks."""
+    args = run.args
+    evidence, documents = run.tasks("evidence"), run.tasks("passage")
+
+    # Line 1: train the teacher (Eq. 3) and the student (Eq. 4).
+    teacher = fit(run, "teacher", run.pretrained_reader(), evidence)
+    student = fit(run, "student", run.pretrained_reader(), documents)
+
+    # Line 2: the teacher is frozen, so it need read each question only once.
+    cache = TeacherCache(teacher, evidence.all_train, documents.all_train, run.hardware)
+
+    distilled = deepcopy(student)
+    widths = student.classifier.in_features, student.encoder.config.hidden_size
+    D = Discriminator(*widths, args.disc_lr, run.hardware.device)
+    steps = phase_steps(args, documents)
+    k = args.refresh_every or math.ceil(steps / 4)
+
+    def train_discriminator(step: int) -> None:
+        """Lines 7 to 11: every k batches, D alone learns (Eq. 5) from a fresh sample."""
+        if step % k == 0 and step < steps:
+            sample = cache.sample_features(distilled, args.disc_samples, f"{args.seed} {step}")
+            before = D.accuracy(*sample)
+            D.fit(*sample, args.batch_size, args.disc_passes)
+            after = D.accuracy(*sample)
+            run.log(system="discriminator", step=step, accuracy_before=before, accuracy=after)
+            tqdm.write(
+                f"discriminator, step {step}: {before:.1%} on a fresh sample, then {after:.1%}"
+            )
+
+    def imitate(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
+        """Lines 4 to 6: with D frozen, the student learns from labels, D and teacher (Eq. 8)."""
+        stu = cross_entropy(batch, logits, features)["loss"]
+        afl = afl_loss(D(features), batch.options)
+        pkd = kd_loss(logits, cache.logits(batch.examples), args.temperature)
+        return {
+            "loss": stu + args.alpha * afl + args.beta * pkd,
+            "stu": stu,
+            "afl": afl,
+            "pkd": pkd,
+        }
+
+    train_discriminator(0)  # the rest of line 1
+    fit(run, "distilled", distilled, documents, 2, imitate, after_step=train_discriminator)
+
+    # The distilled student has now trained twice as long as the student. The control gets the
+    # same start, batches and steps with α = β = 0: what it gains is no credit to the teacher.
+    control = fit(run, "control", deepcopy(student), documents, 2)
+
+    score(run, "teacher", teacher, evidence)
+    for system, reader in {"student": student, "distilled": distilled, "control": control}.items():
+        score(run, system, reader, documents)
+
+
+RECIPES = {"multitask": multitask, "mskdts": mskdts}
+
+
+@one_line_errors()
+def main(argv: list[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    args = parse_flags(argv)
+    run = Run(args, command=[sys.argv[0], *argv])
+    RECIPES[args.mode](run)
+    run.finish()
+
+
+if __name__ == "__main__":
+    main()
