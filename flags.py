@@ -23,7 +23,7 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ("quick", "mskdts"): dict(
         QUICK,
         lr=3e-5,
-        max_train=640,
+        max_train=800,
         prefer_passage=160,
         disc_samples=64,
         disc_lr=2e-4,

@@ -1,5 +1,6 @@
 """ALBERT's tokenizer: clean the text, then let sentencepiece cut it into pieces."""
 
+import struct
 import unicodedata
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import hub
 from errors import InputError
 
 VOCABULARY = "spiece.model"
-WORD_START = "▁"  # sentencepiece's mark for the space before a word
 
 
 def normalize(text: str) -> str:
@@ -21,42 +21,48 @@ def normalize(text: str) -> str:
     return text.lower()
 
 
+def without_digit_commas(model: bytes) -> SentencePieceProcessor:
+    """A sentencepiece model that gives `▁1931` `,` where the file would give `▁1931,`.
+
+    ALBERT never saw a piece that ends in a digit and a comma, though its vocabulary has them.
+    Sentencepiece picks the split whose pieces' scores add up highest, so a very low score rules
+    a piece out. It has no call to set a score, so we change the bytes that hold it.
+    """
+
+    def stored(piece: str, score: float) -> bytes:  # length, text, the score's tag, the score
+        text = piece.encode()
+        return bytes([len(text)]) + text + b"\x15" + struct.pack("<f", score)
+
+    original = SentencePieceProcessor(model_proto=model)
+    for i in range(original.get_piece_size()):
+        piece, score = original.id_to_piece(i), original.get_score(i)
+        if piece.endswith(",") and piece[-2:-1].isdigit():
+            model = model.replace(stored(piece, score), stored(piece, score - 100))
+    return SentencePieceProcessor(model_proto=model)
+
+
 class Tokenizer:
     def __init__(self, path: Path) -> None:
+        self.file = path.read_bytes()
         try:
-            self.pieces = SentencePieceProcessor(model_file=str(path))
+            self.pieces = without_digit_commas(self.file)
+            # The paper's [OPT] is BERT's [unused1]. English ALBERT has none, so [MASK] serves.
+            special = [self.pieces.piece_to_id(name) for name in ("[CLS]", "[SEP]", "[MASK]")]
         except RuntimeError as error:
             raise InputError(f"{path}: not a sentencepiece model") from error
-        # The paper's [OPT] is BERT's [unused1]. English ALBERT has no unused token: [MASK] serves.
-        special = [self.pieces.piece_to_id(name) for name in ("[CLS]", "[SEP]", "[MASK]")]
         if self.pieces.unk_id() in special:
             raise InputError(f"{path}: the vocabulary lacks [CLS], [SEP] or [MASK]")
         self.cls_id, self.sep_id, self.opt_id = special
 
-        # ALBERT never saw a number glued to its comma, though the vocabulary has such pieces.
-        self.resplit = {
-            i: self.split_comma(piece)
-            for i, piece in enumerate(self.pieces.id_to_piece(list(range(len(self)))))
-            if piece.endswith(",") and piece[-2:-1].isdigit()
-        }
-
     def __len__(self) -> int:
         return self.pieces.get_piece_size()
 
-    def split_comma(self, piece: str) -> list[int]:
-        """The ids that replace a piece such as `▁1931,`: those of `▁1931` and `,`."""
-        parts = self.pieces.encode(piece[:-1].removeprefix(WORD_START), out_type=str)
-        if not piece.startswith(WORD_START):  # mid-word: take off the mark that encode added
-            parts[0] = parts[0].removeprefix(WORD_START)
-        return [self.pieces.piece_to_id(part) for part in [*parts, ","] if part]
-
     def encode(self, text: str) -> list[int]:
         """Token ids, none of them special: `[SEP]` typed in the text is five ordinary letters."""
-        ids = self.pieces.encode(normalize(text))
-        return [part for i in ids for part in self.resplit.get(i, (i,))]
+        return self.pieces.encode(normalize(text))
 
     def save(self, folder: Path) -> None:
-        (folder / VOCABULARY).write_bytes(self.pieces.serialized_model_proto())
+        (folder / VOCABULARY).write_bytes(self.file)
 
 
 def load(name_or_folder: str | Path) -> Tokenizer:
