@@ -75,7 +75,7 @@ class Attention(nn.Module):
 def attend_in_turn(
     q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing, dropout: float
 ) -> Tensor:
-    """softmax(Q Kᵀ / √d) V, one sequence at a time: a CPU is kept busy by one, and needs no mask."""
+    """softmax(Q Kᵀ / √d) V, a sequence at a time: one keeps a CPU busy, and needs no mask."""
     q = q * q.shape[-1] ** -0.5
     outputs = []
     for parts in zip(q.split(queries.lengths), k.split(keys.lengths), v.split(keys.lengths)):

@@ -38,7 +38,7 @@ def discriminator_loss(on_teacher: Tensor, on_student: Tensor) -> Tensor:
 
 
 def afl_loss(on_student: Tensor, options: Packing) -> Tensor:
-    """Eq. 6: -log D(student), from D's logits (M,), over each question's options, then questions."""
+    """Eq. 6: -log D(student) from D's logits (M,), averaged over options, then over questions."""
     return -options.mean(F.logsigmoid(on_student)[:, None]).mean()
 
 

@@ -17,5 +17,5 @@ def one_line_errors() -> Iterator[None]:
     except (InputError, OSError) as error:
         sys.exit("error: " + " ".join(str(error).splitlines()))
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
+        print("\ninterrupted", file=sys.stderr)
         sys.exit(130)

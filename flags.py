@@ -82,23 +82,27 @@ def build_parser() -> argparse.ArgumentParser:
         "--mode",
         choices=list(MODES),
         default="multitask",
-        help="multitask (default): one reader for several sets at once; mskdts: distil a teacher that reads the evidence into a student that reads the document",
+        help="multitask (default): one reader for several sets at once; mskdts: distil a teacher "
+        "that reads the evidence into a student that reads the document",
     )
     add(
         "--preset",
         choices=["quick", "paper"],
         default="quick",
-        help="quick (default): a few hundred short questions, for a laptop; paper: the papers' settings, for a GPU",
+        help="quick (default): a few hundred short questions, for a laptop; paper: the papers' "
+        "settings, for a GPU",
     )
     add(
         "--model",
         metavar="NAME_OR_FOLDER",
-        help="pretrained ALBERT, from the Hugging Face hub or a folder (quick: albert/albert-base-v2)",
+        help="pretrained ALBERT, from the Hugging Face hub or a folder (quick: albert/albert- "
+        "base-v2)",
     )
     add(
         "--head",
         choices=HEADS,
-        help="what scores an option: duma, co-attention (multitask's default); cls, the [CLS] baseline; opt, the [OPT] states (mskdts's default)",
+        help="what scores an option: duma, co-attention (multitask's default); cls, the [CLS] "
+        "baseline; opt, the [OPT] states (mskdts's default)",
     )
     add("--out", metavar="FOLDER", help="a new or empty run folder (default: runs/MODE-DATE-TIME)")
     add(
@@ -114,7 +118,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--data",
         nargs="+",
         metavar="SET",
-        help="folders or archives of DREAM, RACE, MultiRC or JSON Lines; the first is the target (default: built-in generated questions)",
+        help="folders or archives of DREAM, RACE, MultiRC or JSON Lines; the first is the target "
+        "(default: built-in generated questions)",
     )
     add("--max-train", **limit, help="most training questions from each set; 0 for all")
     add("--max-eval", **limit, help="most questions from each dev or test split; 0 for all")
@@ -122,7 +127,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--max-passage",
         type=number(int, 0),
         metavar="N",
-        help="keep only questions whose passage has at most N tokens; 0 for any length (without it, quick takes short passages first)",
+        help="keep only questions whose passage has at most N tokens; 0 for any length (without "
+        "it, quick takes short passages first)",
     )
     add(
         "--max-len",
@@ -141,7 +147,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--dropout",
         type=number(float, 0, 1),
         metavar="P",
-        help="override every dropout rate (ALBERT v2 has 0 in the encoder, 0.1 before the classifier)",
+        help="override every dropout rate (ALBERT v2 has 0 in the encoder, 0.1 before the "
+        "classifier)",
     )
     add("--eval-every", **count, help="steps between scores on dev (quick: twice a phase)")
 
@@ -152,7 +159,8 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "--refresh-every",
         **count,
-        help="steps between retrainings of the discriminator, the paper's k (quick: a quarter of the phase)",
+        help="steps between retrainings of the discriminator, the paper's k (quick: a quarter of "
+        "the phase)",
     )
     add("--disc-samples", **count, help="questions drawn for each training of the discriminator")
     hardware.add_flags(parser)

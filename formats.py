@@ -3,7 +3,7 @@
 import json
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 from string import ascii_uppercase
@@ -60,6 +60,7 @@ def parse(content: bytes, file: str) -> list[Question]:
         if re.match(r"\s*(\[|\{\s*\n)", text):  # one value over many lines, so not JSON Lines
             raise InputError(f"{file}, line {error.lineno}: not JSON ({error.msg})") from error
         whole = None
+    read: Callable[[Any, str, str], Iterator[Question]]
     rows: list[tuple[int, Any]]
     match whole:
         case [[list(), list(), _], *_]:

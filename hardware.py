@@ -23,7 +23,7 @@ class Hardware:
         return torch.autocast(self.device.type, DTYPES[self.precision] if mixed else None, mixed)
 
     def scaler(self) -> torch.amp.GradScaler:
-        """Small gradients vanish in fp16 unless the loss is scaled up. Otherwise it does nothing."""
+        """Small gradients vanish in fp16 unless the loss is scaled up. Otherwise a no-op."""
         return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
 
     def __str__(self) -> str:

@@ -53,9 +53,10 @@ class Run:
 
         print(f"{args.mode}, {args.preset} preset: {args.model} on {self.hardware}")
         self.sets = [tasks.select(s, self.layout, args, target=s is sets[0]) for s in sets]
+        self.is_subset = self.sets != sets
         self.answers: dict[str, dict[str, Answers]] = {}  # by system, then by split
 
-    def tasks(self, reads: str) -> tasks.Tasks:
+    def lay_out(self, reads: str) -> tasks.Tasks:
         return tasks.lay_out(self.sets, self.layout, reads)
 
     def pretrained_reader(self) -> Reader:
@@ -85,6 +86,7 @@ class Run:
             for split, questions in corpus.splits.items()
             if split != "train"
         }
+        seconds = time.time() - self.started
         results = {
             "format_version": checkpoint.FORMAT_VERSION,
             "command": shlex.join(self.command),
@@ -95,7 +97,7 @@ class Run:
                 **{name: version(name) for name in ("torch", "sentencepiece", "numpy")},
             },
             "hardware": str(self.hardware),
-            "time": round(time.time() - self.started, 1),
+            "time": round(seconds, 1),
             "data": [
                 {"name": s.name, "generated": s.generated, "train": len(s.splits["train"])}
                 for s in self.sets
@@ -114,13 +116,13 @@ class Run:
             systems = {name: splits[key] for name, splits in self.answers.items() if key in splits}
             print("\n" + report.table(title, systems))
         print("\nCheckpoints were chosen on the first table's questions, which flatters them.")
+        if self.is_subset:
+            print("This run used only part of the data; eval.py scores a whole split.")
         if self.args.mode == "mskdts":
             dev = {system: splits["dev"].accuracy for system, splits in self.answers.items()}
             gain = 100 * (dev["distilled"] - dev["control"])
-            print(
-                f"Distillation's effect, distilled minus control: {gain:+.1f} points (dev, one seed)."
-            )
-        print(f"Saved in {self.folder}, after {results['time'] / 60:.1f} minutes.")
+            print(f"Distilled minus control, on dev and for this seed: {gain:+.1f} points.")
+        print(f"Saved in {self.folder}, after {seconds / 60:.1f} minutes.")
         if self.sets[0].generated:
             program = Path(self.command[0]).name
             program = f"python {program}" if program.endswith(".py") else program

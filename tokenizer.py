@@ -33,7 +33,8 @@ def without_digit_commas(model: bytes) -> SentencePieceProcessor:
         text = piece.encode()
         return bytes([len(text)]) + text + b"\x15" + struct.pack("<f", score)
 
-    original = SentencePieceProcessor(model_proto=model)
+    original = SentencePieceProcessor()
+    original.LoadFromSerializedProto(model)  # unlike the constructor, this refuses an empty file
     for i in range(original.get_piece_size()):
         piece, score = original.id_to_piece(i), original.get_score(i)
         if piece.endswith(",") and piece[-2:-1].isdigit():

@@ -27,9 +27,8 @@ FILLER = [
     "A dog barked outside.",
 ]
 
-Draft = tuple[
-    list[str], str, list[str], int
-]  # sentences (evidence first), question, options, answer
+# The sentences (evidence first), the question, the options and the answer.
+Draft = tuple[list[str], str, list[str], int]
 
 
 def draw(rng: random.Random, words: list[str], count: int) -> tuple[list[str], int, str]:

@@ -90,6 +90,7 @@ def fit(
             for name, term in terms.items():
                 losses[name] = losses.get(name, 0.0) + term.item() * share
         if not math.isfinite(losses["loss"]):
+            bar.close()
             raise InputError(f"{system}, step {step}: the loss is not finite; try a lower --lr")
         scaler.unscale_(optimizer)
         torch.nn.utils.clip_grad_norm_(reader.parameters(), 1.0)
@@ -126,7 +127,7 @@ def score(run: Run, system: str, reader: Reader, tasks: Tasks) -> None:
 
 def multitask(run: Run) -> None:
     """Wan (2020). Every weight is shared; the tasks differ only in the batches that they supply."""
-    tasks = run.tasks("passage")
+    tasks = run.lay_out("passage")
     reader = fit(run, "multitask", run.pretrained_reader(), tasks)
     score(run, "multitask", reader, tasks)
 
@@ -134,7 +135,7 @@ def multitask(run: Run) -> None:
 def mskdts(run: Run) -> None:
     """Yu et al. (2021), Algorithm 1, and a control that the paper lacks."""
     args = run.args
-    evidence, documents = run.tasks("evidence"), run.tasks("passage")
+    evidence, documents = run.lay_out("evidence"), run.lay_out("passage")
 
     # Line 1: train the teacher (Eq. 3) and the student (Eq. 4).
     teacher = fit(run, "teacher", run.pretrained_reader(), evidence)
