@@ -1,0 +1,127 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+import sentencepiece
+import torch
+import transformers
+
+import tokenizer
+import toy
+import train
+from albert import Albert
+from formats import Question
+from model import Reader
+
+torch.set_num_threads(1)  # tiny models gain nothing from more
+
+CPU = torch.device("cpu")
+REAL_MODEL = "albert/albert-base-v2"
+REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason=f"no {REAL_DATA}")
+
+COLOURS = ["red", "green"]
+MIXED = [  # different lengths and option counts, and an empty passage
+    Question("a", "Anna found the soup dull.", "What?", ["dull", "lovely soup"], 0, "dull"),
+    Question(
+        "b", "It rained all morning. " * 5, "Where is Ben?", ["park", "the bank", "a"], 2, "a"
+    ),
+    Question("c", "", "Who bought a lamp?", ["Nina", "Mark", "Ben and Emma", "Oscar"], 1, "Mark"),
+]
+
+
+def write_jsonl(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def reference_model(kind=transformers.AlbertForPreTraining, **changes):
+    torch.manual_seed(0)
+    sizes = dict(
+        vocab_size=256,
+        embedding_size=16,
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        max_position_embeddings=128,
+        initializer_range=0.1,
+    )
+    return kind(transformers.AlbertConfig(**sizes | changes)).eval()
+
+
+def new_reader(folder, head):
+    torch.manual_seed(0)
+    return Reader(Albert.from_pretrained(folder), head).eval()
+
+
+def colour_rows(count, seed):
+    """A task that a tiny random model can learn, and only by reading the passage."""
+    rng = random.Random(seed)
+    for _ in range(count):
+        options, answer = rng.sample(COLOURS, 2), rng.randrange(2)
+        evidence = f"It is {options[answer]}."
+        passage = f"{evidence} {rng.choice(toy.FILLER)}"
+        yield dict(
+            passage=passage, question="What?", options=options, answer=answer, evidence=evidence
+        )
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A folder laid out like a published ALBERT, with random weights."""
+    folder = tmp_path_factory.mktemp("tiny")
+    questions = [q for name in toy.SETS for q in toy.generate(name)["train"]]
+    text = [f"{q.passage} {q.question}".lower() for q in questions]
+    text += ["it is red green blue in 1931, 1931, 1931,5 or 1931 , [ ] < >"] * 100
+    with (folder / "spiece.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(text),
+            model_writer=file,
+            vocab_size=256,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            split_by_unicode_script=False,
+            split_by_number=False,
+            pad_id=0,
+            unk_id=1,
+            bos_id=-1,
+            eos_id=-1,
+            control_symbols=["[CLS]", "[SEP]", "[MASK]"],
+            num_threads=1,
+            minloglevel=2,
+        )
+    reference_model().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tok(tiny):
+    return tokenizer.load(tiny)
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "colours"
+    for split, count in {"train": 96, "dev": 30, "test": 24}.items():
+        write_jsonl(folder / f"{split}.jsonl", colour_rows(count, split))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run_train(tiny, colours, tmp_path_factory):
+    """Train the tiny model through the command's own entry point; gives the run folder."""
+
+    def run(*flags):
+        out = tmp_path_factory.mktemp("run")
+        usual = ["--model", tiny, "--data", colours, "--out", out, "--steps", 4, "--lr", 3e-3]
+        train.main([str(flag) for flag in [*usual, "--device=cpu", "--precision=fp32", *flags]])
+        return out
+
+    return run

@@ -1,0 +1,97 @@
+import json
+import shutil
+
+import pytest
+import torch
+import transformers
+from conftest import CPU, REAL_MODEL, reference_model
+from safetensors.torch import load_file, save_file
+
+from albert import LAYER, PUBLISHED_NAMES, Albert, attend_at_once, attend_in_turn
+from errors import InputError
+from packing import Packing
+
+
+def inputs(vocabulary=256):
+    torch.manual_seed(1)
+    mask = (torch.arange(20) < torch.tensor([[20], [7], [1], [20]])).long()
+    mask[3, :5] = 0  # padded on the left
+    return torch.randint(5, vocabulary, (4, 20)), torch.randint(2, (4, 20)), mask
+
+
+def their_states(model, ids, segments, mask):
+    return model(ids, attention_mask=mask, token_type_ids=segments).last_hidden_state
+
+
+@pytest.mark.parametrize("activation", ["gelu_new", "gelu", "relu"])
+def test_states_and_gradients_match_transformers(tmp_path, activation):
+    theirs = reference_model(transformers.AlbertModel, hidden_act=activation)
+    for parameter in theirs.parameters():  # biases start at 0 and gains at 1, which hides mix-ups
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    theirs.save_pretrained(tmp_path)
+    ours = Albert.from_pretrained(tmp_path)
+    ids, segments, mask = inputs()
+    got = ours(ids, segments, mask)[mask.bool()]
+    expected = their_states(theirs, ids, segments, mask)[mask.bool()]
+    torch.testing.assert_close(got, expected)
+
+    direction = torch.randn_like(got)
+    (got * direction).sum().backward()
+    (expected * direction).sum().backward()
+    for name, parameter in ours.named_parameters():
+        module, kind = name.rsplit(".", 1)
+        reference = theirs.get_parameter(f"{PUBLISHED_NAMES[module]}.{kind}")
+        torch.testing.assert_close(parameter.grad, reference.grad, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.download
+@torch.no_grad()
+def test_real_weights_match_transformers():
+    ids, segments, mask = inputs(30_000)
+    got = Albert.from_pretrained(REAL_MODEL)(ids, segments, mask)
+    theirs = transformers.AlbertModel.from_pretrained(REAL_MODEL)
+    assert got.shape == (4, 20, 768)
+    assert (got - their_states(theirs, ids, segments, mask))[mask.bool()].abs().max() < 1e-3
+
+
+def test_the_gpus_attention_equals_the_cpus_even_with_empty_sequences():
+    queries, keys = Packing([3, 0, 5, 2], CPU), Packing([4, 2, 0, 1], CPU)
+    q, k, v = (torch.randn(n, 2, 8, requires_grad=True) for n in (10, 7, 7))
+    results = []
+    for attend in (attend_in_turn, attend_at_once):
+        output = attend(q, k, v, queries, keys, 0.0)
+        results.append((output, *torch.autograd.grad(output.square().sum(), (q, k, v))))
+    torch.testing.assert_close(*results)
+
+
+def test_an_older_bin_file_loads(tiny, tmp_path):
+    shutil.copy(tiny / "config.json", tmp_path)
+    extra = {"albert.embeddings.position_ids": torch.arange(128)}
+    torch.save(load_file(tiny / "model.safetensors") | extra, tmp_path / "pytorch_model.bin")
+    states = [Albert.from_pretrained(folder)(*inputs()) for folder in (tiny, tmp_path)]
+    assert torch.equal(*states)
+
+
+@pytest.mark.parametrize(
+    "tensors, config, message",
+    [
+        ({f"albert.{LAYER}.ffn.bias": None}, {}, "ffn.bias is missing"),
+        ({f"albert.{LAYER}.ffn.bias": torch.zeros(1)}, {}, r"shape \[1\], not \[64\]"),
+        ({"albert.encoder.extra": torch.zeros(1)}, {}, "unknown encoder tensor"),
+        ({}, {"hidden_act": "swish"}, "unknown activation 'swish'"),
+    ],
+)
+def test_a_wrong_model_is_refused(tiny, tmp_path, tensors, config, message):
+    weights = load_file(tiny / "model.safetensors") | tensors
+    save_file({k: v for k, v in weights.items() if v is not None}, tmp_path / "model.safetensors")
+    config = json.loads((tiny / "config.json").read_text()) | config
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=message):
+        Albert.from_pretrained(tmp_path)
+
+
+def test_dropout_can_be_overridden_and_acts_only_in_training(tiny):
+    model, batch = Albert.from_pretrained(tiny, dropout=0.5), inputs()
+    assert model.config.classifier_dropout_prob == model.layer.attention.dropout == 0.5
+    assert torch.equal(model(*batch), model(*batch))
+    assert not torch.equal(model.train()(*batch), model(*batch))

@@ -1,0 +1,35 @@
+import json
+
+import pytest
+import torch
+from conftest import CPU, MIXED, new_reader
+
+import checkpoint
+from data import Batch, Layout
+from errors import InputError
+from model import HEADS
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_a_checkpoint_reloads_to_the_same_logits(tiny, tok, tmp_path, head):
+    reader, layout = new_reader(tiny, head), Layout(tok, head, 32)
+    for parameter in reader.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    checkpoint.save(tmp_path, reader, layout, "teacher", "evidence")
+    loaded, loaded_layout, *role = checkpoint.load(tmp_path)
+    assert role == ["teacher", "evidence"]
+    before = reader(Batch([layout(q) for q in MIXED], CPU))[0]
+    assert torch.equal(loaded(Batch([loaded_layout(q) for q in MIXED], CPU))[0], before)
+
+
+def test_a_newer_format_a_damaged_file_and_a_bare_encoder_are_refused(tiny, tok, tmp_path):
+    checkpoint.save(tmp_path, new_reader(tiny, "duma"), Layout(tok, "duma", 32), "x", "passage")
+    weights, config = tmp_path / "model.safetensors", tmp_path / "config.json"
+    weights.write_bytes(weights.read_bytes()[:5000])
+    with pytest.raises(InputError, match="model.safetensors: damaged"):
+        checkpoint.load(tmp_path)
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"format_version": 99}))
+    with pytest.raises(InputError, match="format version 99"):
+        checkpoint.load(tmp_path)
+    with pytest.raises(InputError, match="neither a run folder"):
+        checkpoint.load(tiny)

@@ -1,0 +1,59 @@
+import json
+
+import pytest
+from conftest import colour_rows, read_jsonl, write_jsonl
+
+import eval as eval_command
+
+
+def run_eval(*flags):
+    eval_command.main([str(flag) for flag in [*flags, "--device=cpu", "--precision=fp32"]])
+
+
+@pytest.fixture(scope="module")
+def run(run_train):
+    return run_train("--mode", "mskdts")
+
+
+@pytest.mark.parametrize(
+    "folder, system",
+    [("", "distilled"), ("teacher", "teacher"), ("student", "student"), ("control", "control")],
+)
+def test_a_saved_run_repeats_its_dev_predictions(run, colours, tmp_path, capsys, folder, system):
+    run_eval(run / folder, "--data", colours, "--predictions", tmp_path / "out.jsonl")
+    expected = read_jsonl(run / "predictions" / f"{system}-dev.jsonl")
+    assert read_jsonl(tmp_path / "out.jsonl") == expected
+    accuracy = json.loads((run / "results.json").read_text())["accuracy"][system]["dev"]
+    assert [system, f"{accuracy:.1%}"] == capsys.readouterr().out.splitlines()[1].split()[:2]
+
+
+def test_a_file_of_unlabelled_questions_is_answered_whole_and_in_order(run, tmp_path, capsys):
+    counts = [5, 2, 3] * 90  # more than a training run would score
+    rows = [
+        dict(id=f"q{-i}", passage="", question="What?", options=list("abcde")[:count])
+        for i, count in enumerate(counts)
+    ]
+    run_eval(run, "--data", write_jsonl(tmp_path / "new.jsonl", rows))
+    printed = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [row["id"] for row in printed] == [row["id"] for row in rows]
+    assert [len(row["probabilities"]) for row in printed] == counts
+    for row in printed:
+        assert sum(row["probabilities"]) == pytest.approx(1)
+        assert row["probabilities"][row["prediction"]] == max(row["probabilities"])
+
+
+def test_only_the_teacher_needs_evidence(run, tmp_path, capsys):
+    file = write_jsonl(tmp_path / "q.jsonl", (r | {"evidence": None} for r in colour_rows(3, 0)))
+    run_eval(run, "--data", file)
+    assert "floor: chance" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="q.jsonl, line 1: has no evidence"):
+        run_eval(run / "teacher", "--data", file)
+
+
+def test_predictions_replace_only_predictions(run, tmp_path):
+    file = write_jsonl(tmp_path / "q.jsonl", colour_rows(3, 0))
+    with pytest.raises(SystemExit, match="does not hold predictions"):
+        run_eval(run, "--data", file, "--predictions", file)
+    for _ in range(2):
+        run_eval(run, "--data", file, "--predictions", tmp_path / "out.jsonl")
+    assert len(read_jsonl(tmp_path / "out.jsonl")) == 3

@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+from errors import InputError
+from formats import parse
+
+ROW = {"passage": "p", "question": "q", "options": ["x", "y", "z"], "answer": 1}
+
+
+def lines(*rows):
+    return "\n".join(json.dumps(row, ensure_ascii=False) for row in rows).encode()
+
+
+def test_dream_answers_are_text_even_when_they_look_like_letters():
+    item = {"question": "Which seat?", "choice": ["B", "C", "A"], "answer": "A"}
+    [q] = parse(json.dumps([[["M: Hi.", "W: Bye."], [item], "1-2"]], indent=2).encode(), "f")
+    assert (q.id, q.passage, q.answer) == ("1-2-0", "M: Hi. W: Bye.", 2)
+
+
+def test_race_answers_are_letters_even_when_options_are_too():
+    row = {"article": "p", "questions": ["a _ b"], "options": [["B", "A", "C", "D"]], "id": "m1"}
+    [q] = parse(lines(row | {"answers": ["A"]}), "f")
+    assert (q.id, q.question, q.answer) == ("m1-0", "a _ b", 0)
+    assert parse(lines(row), "f")[0].answer is None
+    assert parse(lines(row | {"questions": [], "options": [], "answers": []}), "f") == []
+
+
+def test_multirc_becomes_three_way_choice():
+    def item(true, false):
+        answers = [{"text": t, "isAnswer": t in true} for t in [*true, *false]]
+        return {"question": "q", "sentences_used": [2, 0], "answers": answers}
+
+    text = "<b>Sent 1: </b>One.<br><b>Sent 2: </b>Two.<br><b>Sent 3: </b>Three.<br>"
+    items = [item("a", "x"), item("", "xyz"), *[item("ab", "xyz")] * 30]
+    content = lines({"data": [{"id": "p", "paragraph": {"text": text, "questions": items}}]})
+    questions = parse(content, "f")
+    assert len(questions) == 30 and questions == parse(content, "f")
+    assert {q.answer for q in questions} == {0, 1, 2}
+    for q in questions:
+        assert (q.passage, q.evidence) == ("One. Two. Three.", "One. Three.")
+        assert [option in "ab" for option in q.options] == [i == q.answer for i in range(3)]
+
+
+@pytest.mark.parametrize("answer, index", [(1, 1), ("z", 2), ("B", 1), (" c ", 2), (None, None)])
+def test_json_lines_answers(answer, index):
+    assert parse(lines(ROW | {"answer": answer}), "f")[0].answer == index
+
+
+def test_a_file_saved_on_windows_reads_like_a_clean_one():
+    clean = lines(ROW | {"passage": "a\u2028b"}, ROW | {"id": 0})
+    saved = b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n") + b"\r\n\r\n"
+    assert parse(saved, "dev.jsonl") == parse(clean, "dev.jsonl")
+    assert [q.id for q in parse(saved, "dev.jsonl")] == ["dev-1", 0]
+
+
+@pytest.mark.parametrize(
+    "second_line, cause",
+    [
+        (lines(ROW | {"answer": 3}), "the answer 3 is not"),
+        (lines(ROW | {"answer": -1}), "the answer -1 is not"),
+        (lines(ROW | {"answer": True}), "the answer True is not"),
+        (lines(ROW | {"answer": "w"}), "the answer 'w' is not"),
+        (lines(ROW | {"answer": "A", "options": ["B", "A"]}), "letter and another's text"),
+        (lines(ROW | {"options": ["x"]}), "two or more"),
+        (lines(ROW | {"options": "xyz"}), "two or more"),
+        (lines(ROW | {"options": [1, 2]}), "an option must be text"),
+        (lines(ROW | {"passage": None}), "the passage must be text"),
+        (lines({"question": "q"}), "'passage' is missing"),
+        (json.dumps(ROW | {"question": "\ud83d"}).encode(), "surrogate"),
+        (b"[1]", "expected a JSON object"),
+        (b'{"passage": ', "not JSON"),
+        (b'{"passage": "caf\xe9"}', "not UTF-8"),
+    ],
+)
+def test_errors_name_the_file_the_line_and_the_cause(second_line, cause):
+    with pytest.raises(InputError, match=f"^my.jsonl, line 2: .*{cause}"):
+        parse(lines(ROW) + b"\n" + second_line, "my.jsonl")
+
+
+@pytest.mark.parametrize("content", [b"a,b\n1,2", b"[1, 2]", b'{"rows": []}'])
+def test_an_unknown_format_lists_the_known_ones(content):
+    with pytest.raises(InputError, match="unknown format; expected DREAM"):
+        parse(content, "f")

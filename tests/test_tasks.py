@@ -1,0 +1,31 @@
+from dataclasses import replace
+
+from conftest import MIXED
+
+from data import Layout
+from tasks import subset
+
+QUESTIONS = [replace(MIXED[0], id=n, passage="the " * n) for n in range(100, 0, -1)]
+
+
+def lengths(tok, **limits):
+    limits = dict(limit=0, max_passage=0, prefer=0) | limits
+    return [q.id for q in subset(QUESTIONS, Layout(tok, "duma", 16), **limits)]
+
+
+def test_a_subset_is_a_fixed_random_draw_in_the_files_order(tok):
+    drawn = lengths(tok, limit=20)
+    assert drawn == sorted(drawn, reverse=True) and len(drawn) == 20 and drawn[-1] < 50
+    assert set(lengths(tok, limit=10)) < set(drawn)
+
+
+def test_max_passage_drops_questions_before_the_limit_counts_them(tok):
+    assert lengths(tok, max_passage=3) == [3, 2, 1]
+    drawn = lengths(tok, max_passage=30, limit=10)
+    assert len(drawn) == 10 and 10 < max(drawn) <= 30
+
+
+def test_preferring_short_passages_never_leaves_too_few(tok):
+    assert 10 < max(lengths(tok, prefer=30, limit=10)) <= 30
+    assert lengths(tok, prefer=2, limit=4) == [4, 3, 2, 1]
+    assert len(lengths(tok, prefer=2)) == 100

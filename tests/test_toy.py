@@ -1,0 +1,35 @@
+from collections import Counter
+from statistics import fmean
+
+import pytest
+
+import report
+import toy
+
+pytestmark = pytest.mark.parametrize("name", toy.SETS)
+
+
+def test_no_passage_is_used_twice_and_each_holds_its_evidence(name):
+    questions = [q for split in toy.generate(name).values() for q in split]
+    assert len({q.passage for q in questions}) == len(questions)
+    for q in questions:
+        assert q.options[q.answer] in q.evidence and q.evidence in q.passage != q.evidence
+
+
+def test_the_same_questions_are_generated_every_time(name):
+    assert toy.generate.__wrapped__(name) == toy.generate(name)
+
+
+def test_nothing_but_the_passage_gives_the_answer_away(name):
+    splits = toy.generate(name)
+    held_out = splits["dev"] + splits["test"]
+    wins = Counter(q.options[q.answer] for q in splits["train"])
+    pairs = Counter((q.question, q.options[q.answer]) for q in splits["train"])
+    guesses = [
+        lambda q: min(q.options, key=len),
+        lambda q: max(q.options, key=wins.__getitem__),
+        lambda q: max(q.options, key=lambda option: pairs[q.question, option]),
+    ]
+    floors = report.floors(held_out)
+    scores = [fmean(guess(q) == q.options[q.answer] for q in held_out) for guess in guesses]
+    assert max(*scores, *floors.values()) < floors["chance"] + 0.1

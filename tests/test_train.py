@@ -1,0 +1,239 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+import torch
+from conftest import CPU, MIXED, colour_rows, read_jsonl, write_jsonl
+from safetensors.torch import load_file
+
+import eval as eval_command
+import train
+from data import Batch, Layout
+from distill import Discriminator
+from model import Reader
+
+
+def results(run):
+    return json.loads((run / "results.json").read_text())
+
+
+def logged(run, system, key):
+    return [r[key] for r in read_jsonl(run / "log.jsonl") if r["system"] == system and key in r]
+
+
+def same_weights(first, second):
+    first, second = (load_file(folder / "model.safetensors") for folder in (first, second))
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_cross_entropy_by_hand(tok):
+    batch = Batch([Layout(tok, "opt", 64)(question) for question in MIXED[:2]], CPU)
+    logits = torch.tensor([[3.0, 1, 0], [1, 1, 2]]).log()  # the answers get 3/4 and 2/4
+    loss = train.cross_entropy(batch, logits, None)["loss"]
+    assert loss.item() == pytest.approx((0.28768 + 0.69315) / 2, abs=1e-5)
+
+
+def test_the_schedule_warms_up_for_a_tenth_then_decays():
+    rates = [train.schedule(step, 100) for step in (1, 10, 55, 100)]
+    assert rates == pytest.approx([0.1, 1, 46 / 91, 1 / 91])
+    assert train.schedule(1, 1) == 1
+
+
+@pytest.mark.parametrize("head", ["duma", "cls"])
+def test_multitask_learns(run_train, head):
+    accuracy = results(run_train("--head", head, "--steps", 200))["accuracy"]
+    assert accuracy["multitask"]["test"] > 0.9
+
+
+def test_mskdts_learns(run_train):
+    accuracy = results(run_train("--mode", "mskdts", "--steps", 200))["accuracy"]
+    assert set(accuracy) == {"teacher", "student", "distilled", "control"}
+    assert all(splits["test"] > 0.9 for splits in accuracy.values())
+
+
+def test_the_run_folder_and_the_closing_table(run_train, capsys):
+    run = run_train("--data", "toy-dialogues", "toy-passages", "--max-eval", 10)
+    found = results(run)
+    assert {"command", "versions", "hardware", "time", "format_version"} <= set(found)
+    splits = ["dev", "test", "toy-passages/dev", "toy-passages/test"]
+    assert list(found["accuracy"]["multitask"]) == splits
+    saved = {file.name for file in (run / "best").iterdir()}
+    assert saved == {"config.json", "model.safetensors", "spiece.model"}
+    assert len(read_jsonl(run / "predictions" / "multitask-dev.jsonl")) == 10
+    times = [row["time"] for row in read_jsonl(run / "log.jsonl")]
+    assert len(times) == 4 + 2 and times == sorted(times)
+    out = capsys.readouterr().out
+    assert out.count("floor: longest option") == 4 and "generated" in out
+    assert "--mode multitask --data" in out.splitlines()[-1]
+
+
+def test_the_best_checkpoint_is_kept_and_test_is_scored_once_with_it(run_train, monkeypatch):
+    calls = []
+
+    def best_the_first_time(reader, examples, machine):
+        answers = eval_command.answer(reader, examples, machine)
+        for example, row in zip(examples, answers.probabilities):
+            row[example.question.answer] = -1 if calls else 2
+        calls.append((examples[0].question.id, reader.classifier.weight.detach().clone()))
+        return answers
+
+    monkeypatch.setattr(train, "answer", best_the_first_time)
+    run = run_train("--steps", 5, "--eval-every", 2)
+    names, weights = zip(*calls)
+    assert names == ("dev-1", "dev-1", "dev-1", "test-1")
+    saved = load_file(run / "best" / "model.safetensors")["classifier.weight"]
+    assert [torch.equal(saved, weight) for weight in weights] == [True, False, False, True]
+    assert results(run)["accuracy"]["multitask"]["dev"] == 1
+
+
+def test_seeds_change_the_training_but_not_the_questions(run_train):
+    runs = [run_train("--seed", seed, "--max-eval", 9, "--no-test") for seed in (1, 1, 2)]
+    ids = [[r["id"] for r in read_jsonl(run / "predictions/multitask-dev.jsonl")] for run in runs]
+    assert ids[0] == ids[2]
+    assert same_weights(runs[0] / "best", runs[1] / "best")
+    assert not same_weights(runs[0] / "best", runs[2] / "best")
+    assert list(results(runs[0])["accuracy"]["multitask"]) == ["dev"]
+
+
+@pytest.mark.parametrize("mode, system", [("multitask", "multitask"), ("mskdts", "distilled")])
+def test_accumulating_gradients_changes_nothing(run_train, mode, system):
+    runs = [run_train("--mode", mode, "--dropout", 0, "--micro-tokens", n) for n in (70, 9999)]
+    split, whole = (logged(run, system, "loss") for run in runs)
+    assert split == pytest.approx(whole, rel=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("mode, system", [("multitask", "multitask"), ("mskdts", "distilled")])
+def test_mixed_precision_follows_fp32(run_train, mode, system, precision):
+    runs = [run_train("--mode", mode, "--precision", p) for p in (precision, "fp32")]
+    mixed, full = (logged(run, system, "loss") for run in runs)
+    assert mixed != full and mixed == pytest.approx(full, rel=0.05)
+
+
+def test_the_control_is_distillation_with_alpha_and_beta_zero(run_train):
+    plain = run_train("--mode", "mskdts", "--alpha", 0, "--beta", 0)
+    assert same_weights(plain / "best", plain / "control")
+    for flags in (["--alpha", 0], ["--beta", 0]):  # either loss alone moves the student
+        run = run_train("--mode", "mskdts", *flags)
+        assert same_weights(run / "control", plain / "control")
+        assert not same_weights(run / "best", plain / "best")
+
+
+def test_equation_8_and_the_refresh_schedule(run_train):
+    run = run_train("--mode", "mskdts", "--steps", 7, "--refresh-every", 3)
+    loss, stu, afl, pkd = (logged(run, "distilled", key) for key in ("loss", "stu", "afl", "pkd"))
+    assert loss == pytest.approx([s + 0.5 * a + 20 * p for s, a, p in zip(stu, afl, pkd)])
+    assert logged(run, "discriminator", "step") == [0, 3, 6]
+
+
+def test_each_phase_changes_only_what_it_trains(run_train, monkeypatch):
+    modules, changes = [], []  # in order of birth: teacher, student, D, distilled, control
+    real_fit, real_d_fit = train.fit, Discriminator.fit
+    last = {}
+
+    def note(event, *new):
+        now = {
+            m: torch.cat([p.detach().flatten() for p in m.parameters()]) for m in [*modules, *new]
+        }
+        changes.append(
+            (event, [i for i, m in enumerate(modules) if not torch.equal(now[m], last[m])])
+        )
+        modules.extend(m for m in new if m not in modules)
+        last.update(now)
+
+    def watch(function, name, argument):
+        def watched(*args, **kwargs):
+            note(f"before {name(args)}", args[argument])
+            result = function(*args, **kwargs)
+            note(name(args))
+            return result
+
+        return watched
+
+    monkeypatch.setattr(train, "fit", watch(real_fit, lambda args: args[1], 2))
+    monkeypatch.setattr(Discriminator, "fit", watch(real_d_fit, lambda args: "D", 0))
+    run_train("--mode", "mskdts", "--refresh-every", 2, "--eval-every", 4)
+    assert [change for change in changes if change[1]] == [
+        ("teacher", [0]),
+        ("student", [1]),
+        ("D", [2]),
+        ("before D", [3]),
+        ("D", [2]),
+        ("distilled", [3]),
+        ("control", [4]),
+    ]
+
+
+def test_only_the_teacher_ever_receives_evidence(run_train, tok, tmp_path, monkeypatch):
+    for split in ("train", "dev", "test"):
+        rows = (row | {"evidence": "<"} for row in colour_rows(8, split))
+        write_jsonl(tmp_path / f"{split}.jsonl", rows)
+    secret, seen, forward = tok.encode("<")[-1], {}, Reader.forward
+
+    def spy(reader, batch):
+        seen.setdefault(reader, set()).add(secret in batch.ids)
+        return forward(reader, batch)
+
+    monkeypatch.setattr(Reader, "forward", spy)
+    run_train("--mode", "mskdts", "--data", tmp_path)
+    assert list(seen.values()) == [{True}, {False}, {False}, {False}]
+
+
+@pytest.mark.parametrize(
+    "blank, expected",
+    [("answer", set()), ("evidence", {"student", "distilled", "control"})],
+)
+def test_a_test_split_is_scored_by_those_who_can(run_train, colours, tmp_path, blank, expected):
+    data = shutil.copytree(colours, tmp_path / "data")
+    write_jsonl(data / "test.jsonl", (row | {blank: None} for row in colour_rows(5, 0)))
+    accuracy = results(run_train("--mode", "mskdts", "--data", data))["accuracy"]
+    assert {system for system, splits in accuracy.items() if "test" in splits} == expected
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ("--data nowhere", "nowhere: no such file or folder"),
+        ("--data odd", "train.json: unknown format"),
+        ("--data odd/train.json", "train.json: unknown format"),
+        ("--data plain/dev.jsonl", "dev.jsonl: is one file"),
+        ("--data plain --mode mskdts", "train.jsonl, line 1: has no evidence"),
+        ("--model plain", "plain: has no config.json"),
+        ("--max-passage 1", "--max-passage 1 leaves nothing"),
+        ("--max-len 999", "has 128 positions"),
+        ("--device tpu", "--device tpu is not available"),
+        ("--out plain", "plain: is not empty"),
+        ("--lr 1e30", "the loss is not finite"),
+    ],
+)
+def test_bad_input_is_a_one_line_error(run_train, tmp_path, monkeypatch, flags, message):
+    monkeypatch.chdir(tmp_path)
+    for split in ("train", "dev"):
+        write_jsonl(tmp_path / f"odd/{split}.json", [{"rows": []}])
+        rows = (row | {"evidence": None} for row in colour_rows(2, 0))
+        write_jsonl(tmp_path / f"plain/{split}.jsonl", rows)
+    with pytest.raises(SystemExit, match=f"^error: .*{message}.*$"):
+        run_train(*flags.split())
+
+
+def test_a_model_that_cannot_be_downloaded_is_a_one_line_error(tmp_path):
+    class Refuse(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(403)
+
+    with HTTPServer(("127.0.0.1", 0), Refuse) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        command = [sys.executable, train.__file__, "--model", "no/model", "--out", "run"]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | env, capture_output=True, text=True
+        )
+        hub.shutdown()
+    assert done.returncode == 1 and not (tmp_path / "run").exists()
+    [line] = done.stderr.splitlines()
+    assert line.startswith("error: no/model: not a folder, and cannot be downloaded")
