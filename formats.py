@@ -70,7 +70,7 @@ def parse(content: bytes, file: str) -> list[Question]:
         case {"data": [{"paragraph": _}, *_]}:
             read, unit, rows = multirc, "paragraph", list(enumerate(whole["data"], 1))
         case None | {"question": _} | {"passage": _}:
-            lines = enumerate(text.split("\n"), 1)  # splitlines() would also cut at U+2028
+            lines = enumerate(re.split("\r\n?|\n", text), 1)  # splitlines() also cuts at U+2028
             read, unit, rows = json_line, "line", [(n, s) for n, s in lines if s.strip()]
         case _:
             raise unknown

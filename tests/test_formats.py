@@ -47,9 +47,10 @@ def test_json_lines_answers(answer, index):
     assert parse(lines(ROW | {"answer": answer}), "f")[0].answer == index
 
 
-def test_a_file_saved_on_windows_reads_like_a_clean_one():
+@pytest.mark.parametrize("end", [b"\r\n", b"\r"])
+def test_a_byte_order_mark_and_other_line_ends_read_like_a_clean_file(end):
     clean = lines(ROW | {"passage": "a\u2028b"}, ROW | {"id": 0})
-    saved = b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n") + b"\r\n\r\n"
+    saved = b"\xef\xbb\xbf" + clean.replace(b"\n", end) + end * 2
     assert parse(saved, "dev.jsonl") == parse(clean, "dev.jsonl")
     assert [q.id for q in parse(saved, "dev.jsonl")] == ["dev-1", 0]
 
