@@ -44,7 +44,7 @@ def test_real_ids_match_transformers():
 
 @pytest.mark.download
 @needs_real_data
-@pytest.mark.parametrize("name", ["dream", "race"])
+@pytest.mark.parametrize("name", ["dream", "race", "multirc"])
 def test_real_ids_match_transformers_on_a_whole_dev_split(name):
     questions = corpora.load(str(REAL_DATA / name), ["dev"]).splits["dev"]
     assert_same_ids(list({text for q in questions for text in [q.passage, q.question, *q.options]}))
