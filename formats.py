@@ -43,6 +43,7 @@ class Question:
 
 
 def parse(content: bytes, file: str) -> list[Question]:
+    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -70,7 +71,7 @@ def parse(content: bytes, file: str) -> list[Question]:
         case {"data": [{"paragraph": _}, *_]}:
             read, unit, rows = multirc, "paragraph", list(enumerate(whole["data"], 1))
         case None | {"question": _} | {"passage": _}:
-            lines = enumerate(re.split("\r\n?|\n", text), 1)  # splitlines() also cuts at U+2028
+            lines = enumerate(text.split("\n"), 1)  # splitlines() would also cut at U+2028
             read, unit, rows = json_line, "line", [(n, s) for n, s in lines if s.strip()]
         case _:
             raise unknown

@@ -74,9 +74,10 @@ def test_a_byte_order_mark_and_other_line_ends_read_like_a_clean_file(end):
         (b'{"passage": "caf\xe9"}', "not UTF-8"),
     ],
 )
-def test_errors_name_the_file_the_line_and_the_cause(second_line, cause):
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_errors_name_the_file_the_line_and_the_cause(second_line, cause, end):
     with pytest.raises(InputError, match=f"^my.jsonl, line 2: .*{cause}"):
-        parse(lines(ROW) + b"\n" + second_line, "my.jsonl")
+        parse(lines(ROW) + end + second_line, "my.jsonl")
 
 
 @pytest.mark.parametrize("content", [b"a,b\n1,2", b"[1, 2]", b'{"rows": []}'])
