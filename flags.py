@@ -95,8 +95,8 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "--model",
         metavar="NAME_OR_FOLDER",
-        help="pretrained ALBERT, from the Hugging Face hub or a folder (quick: albert/albert- "
-        "base-v2)",
+        help="pretrained ALBERT, from the Hugging Face hub or a folder "
+        "(quick: albert/albert-base-v2)",
     )
     add(
         "--head",
