@@ -2,6 +2,7 @@
 
 1. Factorized embeddings: tokens are looked up in a narrow table (E), then projected up to H.
 2. One layer, applied at every depth. It saves parameters, not time.
+Leave both out and it is BERT again, so this file loads BERT's weights too.
 
 Shape letters, here and in the other modules:
     B questions    U options of a question    M options in a batch    S sequences
@@ -40,13 +41,18 @@ class Config:
     hidden_dropout_prob: float = 0.0  # v2 is known to diverge with dropout inside the encoder
     attention_probs_dropout_prob: float = 0.0
     classifier_dropout_prob: float = 0.1
+    model_type: str = "albert"  # or "bert"
 
     @classmethod
     def from_pretrained(cls, name_or_folder: str | Path) -> "Config":
         found = hub.read_config(name_or_folder)
+        if found.get("model_type") == "bert":
+            found["embedding_size"] = found.get("hidden_size")
+        elif (kind := found.get("model_type", "albert")) != "albert":
+            raise InputError(f"{name_or_folder}: is a {kind} model, not ALBERT or BERT")
         for field in fields(cls):
             if field.default is MISSING and field.name not in found:
-                raise InputError(f"{name_or_folder}: not ALBERT: config.json lacks {field.name}")
+                raise InputError(f"{name_or_folder}: config.json lacks {field.name}")
         if found["hidden_act"] not in ACTIVATIONS:
             raise InputError(f"{name_or_folder}: unknown activation {found['hidden_act']!r}")
         return cls(**{f.name: found[f.name] for f in fields(cls) if f.name in found})
@@ -108,12 +114,13 @@ class Layer(nn.Module):
         self.ffn_in = nn.Linear(H, config.intermediate_size)
         self.activation = ACTIVATIONS[config.hidden_act]
         self.ffn_out = nn.Linear(config.intermediate_size, H)
+        self.ffn_dropout = self.dropout if config.model_type == "bert" else nn.Identity()
         self.ffn_norm = nn.LayerNorm(H, config.layer_norm_eps)
 
     def forward(self, x: Tensor, sequences: Packing) -> Tensor:
         attended = self.attention_out(self.attention(x, sequences, x, sequences))
         x = self.attention_norm(x + self.dropout(attended))
-        return self.ffn_norm(x + self.ffn_out(self.activation(self.ffn_in(x))))
+        return self.ffn_norm(x + self.ffn_dropout(self.ffn_out(self.activation(self.ffn_in(x)))))
 
 
 class Albert(nn.Module):
@@ -126,8 +133,10 @@ class Albert(nn.Module):
         self.positions = nn.Embedding(config.max_position_embeddings, E)
         self.embedding_norm = nn.LayerNorm(E, config.layer_norm_eps)
         self.dropout = nn.Dropout(config.hidden_dropout_prob)
-        self.projection = nn.Linear(E, H)  # idea 1
-        self.layer = Layer(config)  # idea 2
+        albert = config.model_type == "albert"
+        self.projection = nn.Linear(E, H) if albert else nn.Identity()  # idea 1
+        distinct = 1 if albert else config.num_hidden_layers  # idea 2
+        self.layers = nn.ModuleList(Layer(config) for _ in range(distinct))
         self.pooler = nn.Linear(H, H) if pooler else None  # only the [CLS] head uses it
 
     def encode(
@@ -137,8 +146,8 @@ class Albert(nn.Module):
         x = self.words(ids) + self.segments(segments) + self.positions(positions)  # (N, E)
         x = self.projection(self.dropout(self.embedding_norm(x)))  # (N, H)
         x = x.float()  # in mixed precision only the matrix products run in 16 bits, not the sums
-        for _ in range(self.config.num_hidden_layers):
-            x = self.layer(x, sequences)
+        for depth in range(self.config.num_hidden_layers):
+            x = self.layers[depth % len(self.layers)](x, sequences)
         return x
 
     def forward(self, input_ids: Tensor, token_type_ids: Tensor, attention_mask: Tensor) -> Tensor:
@@ -161,12 +170,8 @@ class Albert(nn.Module):
                 attention_probs_dropout_prob=dropout,
                 classifier_dropout_prob=dropout,
             )
-        found = hub.read_weights(name_or_folder)
-        if not any(name.startswith("albert.") for name in found):  # an encoder saved with no head
-            found = {f"albert.{name}": tensor for name, tensor in found.items()}
-        found.pop("albert.embeddings.position_ids", None)  # 0, 1, 2, …: older files store it
-
-        model = cls(config, pooler=any(name.startswith("albert.pooler.") for name in found))
+        found = hub.read_encoder(name_or_folder, config.model_type)
+        model = cls(config, pooler=any(name.startswith("pooler.") for name in found))
         for name, ours in model.published_weights().items():
             if name not in found:
                 raise InputError(f"{name_or_folder}: the tensor {name} is missing")
@@ -174,34 +179,41 @@ class Albert(nn.Module):
                 shapes = f"{list(found[name].shape)}, not {list(ours.shape)}"
                 raise InputError(f"{name_or_folder}: the tensor {name} has shape {shapes}")
             ours.copy_(found.pop(name))
-        # What is left should be heads, such as those of pre-training, which we ignore.
-        if unknown := [name for name in found if name.startswith("albert.")]:
-            raise InputError(f"{name_or_folder}: unknown encoder tensor {unknown[0]}")
+        if found:
+            raise InputError(f"{name_or_folder}: unknown encoder tensor {min(found)}")
         return model.eval()
 
     def published_weights(self) -> dict[str, Tensor]:
         """Our tensors (not copies), under the names that published files give them."""
+        column = ["albert", "bert"].index(self.config.model_type)
+        names = {ours: theirs[column] for ours, theirs in NAMES.items()}
+        for i in range(len(self.layers)):
+            layer = [f"encoder.albert_layer_groups.{i}.albert_layers.0", f"encoder.layer.{i}"]
+            for ours, theirs in LAYER_NAMES.items():
+                names[f"layers.{i}.{ours}"] = f"{layer[column]}.{theirs[column]}"
         weights = {}
         for name, tensor in self.state_dict().items():
             module, kind = name.rsplit(".", 1)
-            weights[f"albert.{PUBLISHED_NAMES[module]}.{kind}"] = tensor
+            weights[f"{names[module]}.{kind}"] = tensor
         return weights
 
 
-LAYER = "encoder.albert_layer_groups.0.albert_layers.0"
-PUBLISHED_NAMES = {
-    "words": "embeddings.word_embeddings",
-    "segments": "embeddings.token_type_embeddings",
-    "positions": "embeddings.position_embeddings",
-    "embedding_norm": "embeddings.LayerNorm",
-    "projection": "encoder.embedding_hidden_mapping_in",
-    "layer.attention.query": f"{LAYER}.attention.query",
-    "layer.attention.key": f"{LAYER}.attention.key",
-    "layer.attention.value": f"{LAYER}.attention.value",
-    "layer.attention_out": f"{LAYER}.attention.dense",
-    "layer.attention_norm": f"{LAYER}.attention.LayerNorm",
-    "layer.ffn_in": f"{LAYER}.ffn",
-    "layer.ffn_out": f"{LAYER}.ffn_output",
-    "layer.ffn_norm": f"{LAYER}.full_layer_layer_norm",
-    "pooler": "pooler",
+# Our name: (ALBERT's, BERT's)
+NAMES = {
+    "words": ("embeddings.word_embeddings",) * 2,
+    "segments": ("embeddings.token_type_embeddings",) * 2,
+    "positions": ("embeddings.position_embeddings",) * 2,
+    "embedding_norm": ("embeddings.LayerNorm",) * 2,
+    "projection": ("encoder.embedding_hidden_mapping_in", None),
+    "pooler": ("pooler", "pooler.dense"),
+}
+LAYER_NAMES = {
+    "attention.query": ("attention.query", "attention.self.query"),
+    "attention.key": ("attention.key", "attention.self.key"),
+    "attention.value": ("attention.value", "attention.self.value"),
+    "attention_out": ("attention.dense", "attention.output.dense"),
+    "attention_norm": ("attention.LayerNorm", "attention.output.LayerNorm"),
+    "ffn_in": ("ffn", "intermediate.dense"),
+    "ffn_out": ("ffn_output", "output.dense"),
+    "ffn_norm": ("full_layer_layer_norm", "output.LayerNorm"),
 }

@@ -34,7 +34,6 @@ def save(folder: Path, reader: Reader, layout: Layout, system: str, reads: str) 
         "head": reader.head,
         "reads": reads,
         "max_len": layout.max_len,
-        "model_type": "albert",
         **asdict(reader.encoder.config),
     }
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")

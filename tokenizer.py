@@ -1,4 +1,7 @@
-"""ALBERT's tokenizer: clean the text, then let sentencepiece cut it into pieces."""
+"""English ALBERT's tokenizer: clean the text, then let sentencepiece cut it into pieces.
+
+`load` gives this one or WordPiece, whichever the model has a vocabulary for.
+"""
 
 import struct
 import unicodedata
@@ -6,7 +9,9 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
+import files
 import hub
+import wordpiece
 from errors import InputError
 
 VOCABULARY = "spiece.model"
@@ -42,7 +47,7 @@ def without_digit_commas(model: bytes) -> SentencePieceProcessor:
     return SentencePieceProcessor(model_proto=model)
 
 
-class Tokenizer:
+class SentencePiece:
     def __init__(self, path: Path) -> None:
         self.file = path.read_bytes()
         try:
@@ -51,7 +56,8 @@ class Tokenizer:
             special = [self.pieces.piece_to_id(name) for name in ("[CLS]", "[SEP]", "[MASK]")]
         except RuntimeError as error:
             raise InputError(f"{path}: not a sentencepiece model") from error
-        if self.pieces.unk_id() in special:
+        self.unk_id = self.pieces.unk_id()
+        if self.unk_id in special:
             raise InputError(f"{path}: the vocabulary lacks [CLS], [SEP] or [MASK]")
         self.cls_id, self.sep_id, self.opt_id = special
 
@@ -63,8 +69,14 @@ class Tokenizer:
         return self.pieces.encode(normalize(text))
 
     def save(self, folder: Path) -> None:
-        (folder / VOCABULARY).write_bytes(self.file)
+        files.write_bytes(folder / VOCABULARY, self.file)
+
+
+Tokenizer = SentencePiece | wordpiece.WordPiece
 
 
 def load(name_or_folder: str | Path) -> Tokenizer:
-    return Tokenizer(hub.find(name_or_folder, VOCABULARY))
+    path = hub.find(name_or_folder, VOCABULARY, wordpiece.VOCABULARY)
+    if path.name == VOCABULARY:
+        return SentencePiece(path)
+    return wordpiece.WordPiece(path, name_or_folder)

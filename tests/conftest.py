@@ -1,5 +1,6 @@
 import json
 import random
+import string
 from pathlib import Path
 
 import pytest
@@ -18,10 +19,13 @@ torch.set_num_threads(1)  # tiny models gain nothing from more
 
 CPU = torch.device("cpu")
 REAL_MODEL = "albert/albert-base-v2"
+CHINESE_BERT, UNCASED_BERT = "google-bert/bert-base-chinese", "google-bert/bert-base-uncased"
+REAL_MODELS = [REAL_MODEL, CHINESE_BERT, UNCASED_BERT]
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason=f"no {REAL_DATA}")
 
 COLOURS = ["red", "green"]
+CHINESE = "它是红绿蓝色的什么天下雨了。？"
 MIXED = [  # different lengths and option counts, and an empty passage
     Question("a", "Anna found the soup dull.", "What?", ["dull", "lovely soup"], 0, "dull"),
     Question(
@@ -53,12 +57,20 @@ def reference_model(kind=transformers.AlbertForPreTraining, **changes):
         max_position_embeddings=128,
         initializer_range=0.1,
     )
-    return kind(transformers.AlbertConfig(**sizes | changes)).eval()
+    return kind(kind.config_class(**sizes | changes)).eval()
 
 
 def new_reader(folder, head):
     torch.manual_seed(0)
     return Reader(Albert.from_pretrained(folder), head).eval()
+
+
+def random_texts(count):
+    """Seeded jumbles of words, numbers, scripts, marks and things that do not show."""
+    parts = ["the", "Soup", "unaffable", "1931,", "1,050", "3.5", "don't", "``", "''", "[sep]"]
+    parts += [*"  \t\n\u00a0\u3000\u200b\u2028\0,.?$_éÉñßＡ１，。“”—…£😀我哦它かが한Ж", "e\u0301"]
+    rng = random.Random(0)
+    return ["".join(rng.choices(parts, k=rng.randrange(20))) for _ in range(count)]
 
 
 def colour_rows(count, seed):
@@ -98,6 +110,18 @@ def tiny(tmp_path_factory):
             minloglevel=2,
         )
     reference_model().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    """The same for BERT, with a few Chinese characters in its vocabulary."""
+    folder = tmp_path_factory.mktemp("tiny-bert")
+    letters = [*string.ascii_lowercase, *string.digits, "é"]
+    tokens = ["[PAD]", "[unused1]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "\u2028", *CHINESE]
+    tokens += [*letters, *(f"##{c}" for c in letters), *".,?[]", "it", "is", *COLOURS, "##ish"]
+    (folder / "vocab.txt").write_bytes("\n".join(tokens).encode() + b"\n")
+    reference_model(transformers.BertForPreTraining).save_pretrained(folder)
     return folder
 
 

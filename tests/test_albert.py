@@ -4,12 +4,14 @@ import shutil
 import pytest
 import torch
 import transformers
-from conftest import CPU, REAL_MODEL, reference_model
+from conftest import CPU, REAL_MODELS, reference_model
 from safetensors.torch import load_file, save_file
 
-from albert import LAYER, PUBLISHED_NAMES, Albert, attend_at_once, attend_in_turn
+from albert import Albert, attend_at_once, attend_in_turn
 from errors import InputError
 from packing import Packing
+
+LAYER = "encoder.albert_layer_groups.0.albert_layers.0"
 
 
 def inputs(vocabulary=256):
@@ -23,9 +25,10 @@ def their_states(model, ids, segments, mask):
     return model(ids, attention_mask=mask, token_type_ids=segments).last_hidden_state
 
 
+@pytest.mark.parametrize("kind", [transformers.AlbertModel, transformers.BertModel])
 @pytest.mark.parametrize("activation", ["gelu_new", "gelu", "relu"])
-def test_states_and_gradients_match_transformers(tmp_path, activation):
-    theirs = reference_model(transformers.AlbertModel, hidden_act=activation)
+def test_states_and_gradients_match_transformers(tmp_path, kind, activation):
+    theirs = reference_model(kind, hidden_act=activation)
     for parameter in theirs.parameters():  # biases start at 0 and gains at 1, which hides mix-ups
         parameter.data += 0.1 * torch.randn_like(parameter)
     theirs.save_pretrained(tmp_path)
@@ -38,20 +41,51 @@ def test_states_and_gradients_match_transformers(tmp_path, activation):
     direction = torch.randn_like(got)
     (got * direction).sum().backward()
     (expected * direction).sum().backward()
-    for name, parameter in ours.named_parameters():
-        module, kind = name.rsplit(".", 1)
-        reference = theirs.get_parameter(f"{PUBLISHED_NAMES[module]}.{kind}")
+    for name, parameter in zip(ours.published_weights(), ours.parameters(), strict=True):
+        reference = theirs.get_parameter(name)
         torch.testing.assert_close(parameter.grad, reference.grad, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.download
 @torch.no_grad()
-def test_real_weights_match_transformers():
-    ids, segments, mask = inputs(30_000)
-    got = Albert.from_pretrained(REAL_MODEL)(ids, segments, mask)
-    theirs = transformers.AlbertModel.from_pretrained(REAL_MODEL)
+@pytest.mark.parametrize("name", REAL_MODELS)
+def test_real_weights_match_transformers(name):
+    theirs = transformers.AutoModel.from_pretrained(name)
+    ids, segments, mask = inputs(theirs.config.vocab_size)
+    got = Albert.from_pretrained(name)(ids, segments, mask)
     assert got.shape == (4, 20, 768)
     assert (got - their_states(theirs, ids, segments, mask))[mask.bool()].abs().max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    "width, heads, activation",
+    [(312, 12, "gelu"), (768, 12, "relu"), (1024, 16, "relu"), (4096, 16, "relu")],
+    ids=["tiny", "base", "large", "xxlarge"],
+)
+@torch.no_grad()
+def test_chinese_alberts_shapes_match_transformers(tmp_path, width, heads, activation):
+    """Random weights, two layers and a narrow feed-forward; stored as the older files are."""
+    sizes = dict(embedding_size=128, hidden_size=width, num_attention_heads=heads)
+    theirs = reference_model(
+        transformers.AlbertForMaskedLM, **sizes, hidden_act=activation, initializer_range=0.02
+    )
+    theirs.config.save_pretrained(tmp_path)
+    torch.save(theirs.state_dict(), tmp_path / "pytorch_model.bin")
+    ids, segments, mask = inputs()
+    got = Albert.from_pretrained(tmp_path)(ids, segments, mask)
+    assert (got - their_states(theirs.albert, ids, segments, mask))[mask.bool()].abs().max() < 1e-4
+
+
+def test_a_bin_file_cannot_run_code(tiny, tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return open, (str(tmp_path / "touched"), "w")
+
+    shutil.copy(tiny / "config.json", tmp_path)
+    torch.save({"weight": Touch()}, tmp_path / "pytorch_model.bin")
+    with pytest.raises(InputError, match="not a file of weights"):
+        Albert.from_pretrained(tmp_path)
+    assert not (tmp_path / "touched").exists()
 
 
 def test_the_gpus_attention_equals_the_cpus_even_with_empty_sequences():
@@ -79,6 +113,7 @@ def test_an_older_bin_file_loads(tiny, tmp_path):
         ({f"albert.{LAYER}.ffn.bias": torch.zeros(1)}, {}, r"shape \[1\], not \[64\]"),
         ({"albert.encoder.extra": torch.zeros(1)}, {}, "unknown encoder tensor"),
         ({}, {"hidden_act": "swish"}, "unknown activation 'swish'"),
+        ({}, {"model_type": "roberta"}, "a roberta model, not ALBERT or BERT"),
     ],
 )
 def test_a_wrong_model_is_refused(tiny, tmp_path, tensors, config, message):
@@ -92,6 +127,6 @@ def test_a_wrong_model_is_refused(tiny, tmp_path, tensors, config, message):
 
 def test_dropout_can_be_overridden_and_acts_only_in_training(tiny):
     model, batch = Albert.from_pretrained(tiny, dropout=0.5), inputs()
-    assert model.config.classifier_dropout_prob == model.layer.attention.dropout == 0.5
+    assert model.config.classifier_dropout_prob == model.layers[0].attention.dropout == 0.5
     assert torch.equal(model(*batch), model(*batch))
     assert not torch.equal(model.train()(*batch), model(*batch))

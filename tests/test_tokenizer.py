@@ -1,7 +1,7 @@
 import pytest
 import sentencepiece
 import transformers
-from conftest import REAL_DATA, REAL_MODEL, needs_real_data
+from conftest import REAL_DATA, REAL_MODEL, needs_real_data, random_texts
 
 import corpora
 import tokenizer
@@ -28,6 +28,18 @@ def test_a_damaged_vocabulary_is_refused(tmp_path, content):
     (tmp_path / "spiece.model").write_bytes(content)
     with pytest.raises(InputError, match="spiece.model"):
         tokenizer.load(tmp_path)
+
+
+@pytest.mark.parametrize("model", ["tiny", "tiny_bert"])
+def test_properties_on_random_text(request, model):
+    vocabulary = tokenizer.load(request.getfixturevalue(model))
+    encode, texts = vocabulary.encode, random_texts(500)
+    ordinary = set(range(1, len(vocabulary)))
+    ordinary -= {vocabulary.cls_id, vocabulary.sep_id, vocabulary.opt_id}
+    for first, second in zip(texts, texts[1:]):
+        assert set(encode(first)) <= ordinary
+        assert encode(f" {first}\r\n") == encode(first) == encode(first.lower())
+        assert encode(f"{first} {second}") == encode(first) + encode(second)
 
 
 def assert_same_ids(texts):
