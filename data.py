@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from errors import InputError
-from formats import Question
 from packing import Packing
+from questions import Question
 from tokenizer import Tokenizer
 
 

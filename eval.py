@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import checkpoint
+import checks
 import corpora
+import flags
 import hardware
 import report
 from data import Example
@@ -32,6 +34,7 @@ def parse_flags(argv: list[str] | None) -> argparse.Namespace:
         choices=corpora.SPLITS,
         help="which part of a data set (default: dev); a single file is answered whole",
     )
+    flags.add_encoding(add)
     add(
         "--predictions",
         type=Path,
@@ -46,16 +49,21 @@ def parse_flags(argv: list[str] | None) -> argparse.Namespace:
 @one_line_errors()
 def main(argv: list[str] | None = None) -> None:
     args = parse_flags(argv)
-    corpus = corpora.load(args.data, [args.split])
-    split = "all" if corpora.is_single_file(args.data) else args.split
+    corpus = corpora.load(args.data, [args.split], args.encoding)
+    split = "all" if "all" in corpus.splits else args.split
     if not corpus.splits.get(split):
         raise InputError(f"{args.data}: has no {'' if split == 'all' else split + ' '}questions")
     if args.predictions:
         report.check_destination(args.predictions)
     machine = hardware.detect(args.device, args.precision, args.micro_tokens)
-    reader, layout, system, reads = checkpoint.load(args.run)
-    examples = [layout(question, reads) for question in corpus.splits[split]]
+    folder, layout, config = checkpoint.describe(args.run)
+    title, questions = corpus.title(split), corpus.splits[split]
+    examples = [layout(question, config["reads"]) for question in questions]
+    checks.crowded_answers(title, questions)
+    checks.unknown_tokens(title, examples, layout)
+    checks.cuts(title, examples, layout, config["reads"])
 
+    reader, _, system, reads = checkpoint.load(folder)
     print(f"{system}, reading the {reads}, on {machine}", file=sys.stderr)
     answers = answer(reader.to(machine.device), examples, machine)
     if args.predictions:
@@ -63,7 +71,9 @@ def main(argv: list[str] | None = None) -> None:
     elif len(answers.labelled) < len(examples):
         print(answers.json_lines(), end="")
     if answers.labelled:
-        print(report.table(corpus.title(split), {system: answers}))
+        print(report.table(title, {system: answers}))
+        for group, part in report.by_group({system: answers}).items():
+            print("\n" + report.table(f"{title}, {group}", part))
 
 
 if __name__ == "__main__":

@@ -3,9 +3,11 @@
 import argparse
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import hardware
+import resume
 from errors import InputError
 from model import HEADS
 
@@ -30,7 +32,12 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         disc_passes=5,
     ),
     ("paper", "multitask"): dict(
-        model="albert/albert-xxlarge-v2", batch_size=24, epochs=5, lr=1e-5, eval_every=1000
+        model="albert/albert-xxlarge-v2",
+        data=["dream", "race"],
+        batch_size=24,
+        epochs=5,
+        lr=1e-5,
+        eval_every=1000,
     ),
     ("paper", "mskdts"): dict(
         model="voidful/albert_chinese_base",
@@ -56,6 +63,24 @@ def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], fl
 
     parse.__name__ = kind.__name__  # argparse says "invalid int value"
     return parse
+
+
+def encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, UnicodeError):
+        raise argparse.ArgumentTypeError(f"{name} is not a text encoding") from None
+    return name
+
+
+def add_encoding(add: Callable[..., object]) -> None:
+    add(
+        "--encoding",
+        type=encoding,
+        default="utf-8",
+        metavar="NAME",
+        help="of your data files, such as cp1252, gb18030 or utf-16 (default: utf-8)",
+    )
 
 
 class Length(argparse.Action):
@@ -95,7 +120,7 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "--model",
         metavar="NAME_OR_FOLDER",
-        help="pretrained ALBERT, from the Hugging Face hub or a folder "
+        help="pretrained ALBERT or BERT, from the Hugging Face hub or a folder "
         "(quick: albert/albert-base-v2)",
     )
     add(
@@ -105,6 +130,14 @@ def build_parser() -> argparse.ArgumentParser:
         "baseline; opt, the [OPT] states (mskdts's default)",
     )
     add("--out", metavar="FOLDER", help="a new or empty run folder (default: runs/MODE-DATE-TIME)")
+    add(
+        "--resume",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="FOLDER",
+        help="go on with the stopped run in FOLDER, or in --out; flags left out are the run's own",
+    )
     add(
         "--seed",
         type=number(int, 0, 2**32),
@@ -118,9 +151,11 @@ def build_parser() -> argparse.ArgumentParser:
         "--data",
         nargs="+",
         metavar="SET",
-        help="folders or archives of DREAM, RACE, MultiRC or JSON Lines; the first is the target "
+        help="dream, race or multirc, which are downloaded; a folder or archive with train and dev "
+        "files; or one JSON Lines, JSON, CSV or TSV file, which is split. The first is the target "
         "(default: built-in generated questions)",
     )
+    add_encoding(add)
     add("--max-train", **limit, help="most training questions from each set; 0 for all")
     add("--max-eval", **limit, help="most questions from each dev or test split; 0 for all")
     add(
@@ -170,12 +205,35 @@ def build_parser() -> argparse.ArgumentParser:
 def parse_flags(argv: list[str]) -> argparse.Namespace:
     parser = build_parser()
     given = parser.parse_args(argv)  # a first look, to learn which preset supplies the defaults
-    if given.preset == "paper" and not given.data:
-        raise InputError("--preset paper needs --data")
+    if isinstance(given.resume, str):
+        if given.out and Path(given.out).resolve() != Path(given.resume).resolve():
+            raise InputError("--resume and --out name different folders; a run goes on in its own")
+        return resumed(parser, argv, given.resume)
+    if given.resume:
+        if not given.out:
+            raise InputError("--resume needs the run's folder: --resume runs/NAME")
+        if not resume.is_unused(Path(given.out)):
+            return resumed(parser, argv, given.out)
+        print(f"{given.out}: holds no run yet, so this one starts from the beginning.")
+
+    if (given.preset, given.mode) == ("paper", "mskdts") and not given.data:
+        raise InputError("--preset paper needs --data for mskdts: a folder with ReCO, for one")
     defaults = {"prefer_passage": 0, **MODES[given.mode], **PRESETS[given.preset, given.mode]}
-    if (given.preset, given.mode) == ("paper", "multitask") and len(given.data) == 1:
+    if (given.preset, given.mode) == ("paper", "multitask") and len(given.data or []) == 1:
         defaults["eval_every"] = 100  # Wan's interval for DREAM alone
     if given.max_passage is not None:
         defaults["prefer_passage"] = 0
     parser.set_defaults(**defaults)
-    return parser.parse_args(argv)
+    args = parser.parse_args(argv)
+    args.resume = False
+    return args
+
+
+def resumed(parser: argparse.ArgumentParser, argv: list[str], folder: str) -> argparse.Namespace:
+    """The saved run takes the preset's place."""
+    saved = resume.read_plan(Path(folder))["settings"]
+    parser.set_defaults(**saved)
+    args = parser.parse_args(argv)
+    args.out, args.resume = folder, True
+    resume.check_settings(args, saved)
+    return args

@@ -1,164 +1,149 @@
 """One file's bytes to checked questions. The format is recognised from the content."""
 
 import json
-import random
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import PurePath
-from string import ascii_uppercase
+from string import ascii_lowercase
 from typing import Any
 
-from errors import InputError
+import published
+import sheets
+from errors import InputError, warn
+from questions import Question, by_text_or_letter
+
+MAX_NESTING = 50
+UNKNOWN = (
+    "unknown format; expected DREAM, RACE, MultiRC, ReCO, or your own questions as JSON Lines, "
+    "a JSON array, or CSV or TSV with the columns passage, question, A, B, …"
+)
+
+RowReader = Callable[[Any, str, str], Iterator[Question]]
+Rows = Iterable[tuple[int, Any]]  # each with its number in the file
 
 
-@dataclass(frozen=True)
-class Question:
-    id: str | int
-    passage: str
-    question: str
-    options: list[str]
-    answer: int | None = None  # an index into the options; None if unlabelled
-    evidence: str | None = None  # the part of the passage that settles the answer
-    where: str = ""  # the file and row, for error messages
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.options, list) or len(self.options) < 2:
-            raise InputError(f"{self.where}: the options must be a list of two or more")
-        texts = [("the passage", self.passage), ("the question", self.question)]
-        texts += [("an option", option) for option in self.options]
-        texts += [("the evidence", self.evidence)] if self.evidence is not None else []
-        for name, text in texts:
-            if not isinstance(text, str):
-                raise InputError(f"{self.where}: {name} must be text in quotes, not {text!r:.40}")
-            if not text.isascii() and re.search("[\ud800-\udfff]", text):
-                raise InputError(f"{self.where}: {name} holds half of a Unicode surrogate pair")
-        if self.answer is not None and (
-            type(self.answer) is not int or not 0 <= self.answer < len(self.options)
-        ):
-            raise InputError(
-                f"{self.where}: the answer {self.answer!r:.40} is not an option's text, "
-                f"letter or index (0 to {len(self.options) - 1})"
-            )
-
-
-def parse(content: bytes, file: str) -> list[Question]:
-    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file}, line {line}: not UTF-8 text; save it as UTF-8") from error
-    unknown = InputError(f"{file}: unknown format; expected DREAM, RACE, MultiRC or JSON Lines")
-    if not text.strip():
-        raise InputError(f"{file}: the file is empty")
-    if not text.lstrip().startswith(("[", "{")):
-        raise unknown
-
-    try:
-        whole = json.loads(text)
-    except json.JSONDecodeError as error:
-        if re.match(r"\s*(\[|\{\s*\n)", text):  # one value over many lines, so not JSON Lines
-            raise InputError(f"{file}, line {error.lineno}: not JSON ({error.msg})") from error
-        whole = None
-    read: Callable[[Any, str, str], Iterator[Question]]
-    rows: list[tuple[int, Any]]
-    match whole:
-        case [[list(), list(), _], *_]:
-            read, unit, rows = dream, "dialogue", list(enumerate(whole, 1))
-        case {"article": _, "questions": _}:
-            read, unit, rows = race, "article", [(1, whole)]
-        case {"data": [{"paragraph": _}, *_]}:
-            read, unit, rows = multirc, "paragraph", list(enumerate(whole["data"], 1))
-        case None | {"question": _} | {"passage": _}:
-            lines = enumerate(text.split("\n"), 1)  # splitlines() would also cut at U+2028
-            read, unit, rows = json_line, "line", [(n, s) for n, s in lines if s.strip()]
-        case _:
-            raise unknown
-
+def parse(content: bytes, file: str, encoding: str = "utf-8") -> list[Question]:
+    read, unit, rows = recognise(decode(content, file, encoding), file)
+    stem = PurePath(file).stem
     questions: list[Question] = []
+    skipped = []
     for number, row in rows:
         where = f"{file}, {unit} {number}"
+        if read is not published.dream and not isinstance(row, dict):
+            raise InputError(f"{where}: expected a JSON object")
         try:
-            questions += read(row, where, f"{PurePath(file).stem}-{number}")
+            found = list(read(row, where, f"{stem}-{number}"))
         except InputError:
             raise
-        except json.JSONDecodeError as error:
-            raise InputError(f"{where}: not JSON ({error.msg})") from error
         except KeyError as error:
             raise InputError(f"{where}: the field {error} is missing") from error
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(f"{where}: malformed ({error})") from error
+            raise InputError(f"{where}: a field has the wrong type or shape ({error})") from error
+        questions += found
+        if read is published.reco and not found:
+            skipped.append(where)
+    if skipped:
+        warn(f"{skipped[0]}: left out, as alternatives are missing ({len(skipped)} such rows)")
     return questions
 
 
-# Each reader takes a row, its place for error messages, and an id to use if the row has none.
+def decode(content: bytes, file: str, encoding: str) -> str:
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = len(re.split("\r\n?|\n", content[: error.start].decode(encoding, "replace")))
+        raise InputError(
+            f"{file}, line {line}: not {encoding.upper()} text; save it as UTF-8, or name its "
+            "encoding with --encoding (such as cp1252, gb18030 or utf-16)"
+        ) from error
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if not text or text.isspace():
+        raise InputError(f"{file}: the file is empty")
+    if (nul := text.find("\0")) >= 0:  # UTF-16 without a byte-order mark passes for UTF-8
+        line = text.count("\n", 0, nul) + 1
+        raise InputError(f"{file}, line {line}: holds a zero byte; is it text? See --encoding")
+    return text
 
 
-def json_line(line: str, where: str, default_id: str) -> Iterator[Question]:
-    row = json.loads(line)
-    if not isinstance(row, dict):
-        raise InputError(f"{where}: expected a JSON object")
-    passage, question, options = row["passage"], row["question"], row["options"]
+def recognise(text: str, file: str) -> tuple[RowReader, str, Rows]:
+    """What reads the file's rows, what a row is called in messages, and the rows."""
+    if not re.match(r'\s*(\{|\[\s*[\[\]{"])', text):  # "[Draft] Quiz" is a sheet's title
+        if (cells := sheets.read(text, file)) is None:
+            raise InputError(f"{file}: {UNKNOWN}")
+        return own, "row", cells
+
+    # JSON Lines: the first line ends an object, or the next begins one with no comma between.
+    if re.match(r"\s*\{[^\n]*(\}[ \t]*\n\s*[^\s,\]}]|[^\s,:\[][ \t]*\n\s*\{)", text):
+        lines = enumerate(text.split("\n"), 1)  # splitlines() would also cut at U+2028
+        rows = [(n, from_json(line, file, n)) for n, line in lines if line.strip()]
+        return reader_of(rows[0][1], file), "line", rows
+    match whole := from_json(text, file):
+        case []:
+            raise InputError(f"{file}: holds no questions")
+        case [[list(), list(), _], *_]:
+            return published.dream, "dialogue", enumerate(whole, 1)
+        case {"data": [{"paragraph": _}, *_]}:
+            return published.multirc, "paragraph", enumerate(whole["data"], 1)
+        case [first, *_]:
+            return reader_of(first, file), "item", enumerate(whole, 1)
+    return reader_of(whole, file), "line", [(1, whole)]
+
+
+def reader_of(row: Any, file: str) -> RowReader:
+    names = {name.strip().lower() for name in row} if isinstance(row, dict) else set()
+    if "passage" in names and "question" in names:
+        return own
+    if "alternatives" in names:
+        return published.reco
+    if "article" in names:
+        return published.race if "questions" in names else published.race_export
+    if names & {"passage", "question", "options"}:
+        return own  # which will say what is missing
+    raise InputError(f"{file}: {UNKNOWN}")
+
+
+def from_json(text: str, file: str, line: int = 1) -> Any:
+    """The value in `text`, which begins at that line of the file."""
+    too_deep = f"{file}, line {line}: JSON nested beyond the limit of {MAX_NESTING} levels"
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"line {line + error.lineno - 1}: not JSON ({error.msg}, column {error.colno})"
+        raise InputError(f"{file}, {place}") from error
+    except ValueError as error:
+        raise InputError(f"{file}, line {line}: holds a number with too many digits") from error
+    except RecursionError as error:
+        raise InputError(too_deep) from error
+    level, depth = [value], 0
+    while level := [item for item in level if isinstance(item, list | dict)]:
+        if (depth := depth + 1) > MAX_NESTING:
+            raise InputError(too_deep)
+        level = [x for item in level for x in (item.values() if isinstance(item, dict) else item)]
+    return value
+
+
+def own(row: Any, where: str, default_id: str) -> Iterator[Question]:
+    """A user's question, from JSON or a spreadsheet. The options are a list, or columns A, B, …"""
+    row = {name.strip().lower(): value for name, value in row.items()} | row
+    listed = isinstance(row.get("options"), list) or "a" not in row
+    passage, text = row["passage"], row["question"]
+    options = row["options"] if listed else lettered_options(row, where)
+    name = default_id if row.get("id") in (None, "") else row["id"]
+    question = Question(name, passage, text, options, None, row.get("evidence"), where)
     answer = row.get("answer")
-    if isinstance(answer, str) and isinstance(options, list):
-        letter = by_letter(answer)
-        texts = [i for i, option in enumerate(options) if str(option).strip() == answer.strip()]
-        if letter in range(len(options)):
-            if texts and letter not in texts:
-                raise InputError(
-                    f"{where}: the answer {answer!r} is one option's letter and another's text; "
-                    "give its index, counting from 0"
-                )
-            answer = letter
-        elif texts:
-            answer = texts[0]
-    name = default_id if row.get("id") is None else row["id"]
-    yield Question(name, passage, question, options, answer, row.get("evidence"), where)
+    if isinstance(answer, str):
+        answer = by_text_or_letter(answer, options, where) if answer.strip() else None
+    yield replace(question, answer=answer)
 
 
-def by_letter(answer: Any) -> Any:
-    """0 for "A" or "a", and so on. Anything else is left for `Question` to judge."""
-    letter = str(answer).strip().upper()
-    return ascii_uppercase.index(letter) if re.fullmatch("[A-Z]", letter) else answer
-
-
-def dream(row: Any, where: str, default_id: str) -> Iterator[Question]:
-    turns, questions, name = row
-    passage = " ".join(turns)  # the turns keep their speaker tags
-    for i, item in enumerate(questions):
-        options, answer = item["choice"], item.get("answer")
-        answer = options.index(answer) if answer in options else answer
-        place = f"{where}, question {i + 1}"
-        yield Question(f"{name}-{i}", passage, item["question"], options, answer, where=place)
-
-
-def race(row: Any, where: str, default_id: str) -> Iterator[Question]:
-    name = row.get("id", default_id)
-    answers = row.get("answers") or [None] * len(row["questions"])
-    if not len(row["questions"]) == len(row["options"]) == len(answers):
-        raise InputError(f"{where}: questions, options and answers differ in number")
-    for i, (text, options, answer) in enumerate(zip(row["questions"], row["options"], answers)):
-        place = f"{where}, question {i + 1}"
-        yield Question(f"{name}-{i}", row["article"], text, options, by_letter(answer), where=place)
-
-
-def multirc(row: Any, where: str, default_id: str) -> Iterator[Question]:
-    """MultiRC may have several true answers. One true and two false make a 3-way choice."""
-    marked = re.split(r"<b>Sent \d+: </b>", row["paragraph"]["text"])[1:]
-    sentences = [sentence.replace("<br>", " ").strip() for sentence in marked]
-    passage = " ".join(sentences)
-    for i, item in enumerate(row["paragraph"]["questions"]):
-        true = [answer["text"] for answer in item["answers"] if answer["isAnswer"]]
-        false = [answer["text"] for answer in item["answers"] if not answer["isAnswer"]]
-        if not true or len(false) < 2:
-            continue
-        name, place = f"{row.get('id', default_id)}-{i}", f"{where}, question {i + 1}"
-        rng = random.Random(name)  # not --seed: every run must get the same questions
-        options, answer = rng.sample(false, 2), rng.randrange(3)
-        options.insert(answer, rng.choice(true))
-        used = sorted(set(item["sentences_used"]))  # from 0, though the markup counts from 1
-        if not all(0 <= n < len(sentences) for n in used):
-            raise InputError(f"{place}: sentences_used {used} points outside the paragraph")
-        evidence = " ".join(sentences[n] for n in used)
-        yield Question(name, passage, item["question"], options, answer, evidence, place)
+def lettered_options(row: dict[str, Any], where: str) -> list[Any]:
+    options = [row.get(letter) for letter in ascii_lowercase]
+    filled = [option not in (None, "") for option in options]
+    count = filled.index(False) if False in filled else len(filled)
+    if any(filled[count:]) or count < 2:
+        cause = "a later one is not" if any(filled[count:]) else "a question needs two or more"
+        raise InputError(f"{where}: option {ascii_lowercase[count].upper()} is empty, but {cause}")
+    if all(filled) and row.get("aa"):
+        raise InputError(f"{where}: has more options than the limit of columns A to Z")
+    return options[:count]

@@ -69,8 +69,12 @@ def read_config(model: str | Path) -> dict[str, Any]:
     return read_json(find(model, "config.json"))
 
 
+def find_weights(model: str | Path) -> Path:
+    return find(model, "model.safetensors", "pytorch_model.bin")
+
+
 def read_weights(model: str | Path) -> dict[str, torch.Tensor]:
-    return read_tensors(find(model, "model.safetensors", "pytorch_model.bin"))
+    return read_tensors(find_weights(model))
 
 
 def read_encoder(model: str | Path, kind: str) -> dict[str, torch.Tensor]:

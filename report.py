@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from errors import InputError
-from formats import Question
+from questions import Question
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,30 @@ class Answers:
         pairs = zip(self.questions, self.predictions, strict=True)
         return sum(q.answer == prediction for q, prediction in pairs) / len(self.labelled)
 
+    def only(self, group: str) -> "Answers":
+        pairs = [(q, row) for q, row in zip(self.questions, self.probabilities) if q.group == group]
+        return Answers([q for q, _ in pairs], [row for _, row in pairs])
+
     def json_lines(self) -> str:
+        """Options are counted as the file gave them, even if they were shuffled for the model."""
         rows = (
-            {"id": question.id, "prediction": prediction, "probabilities": row}
-            for question, prediction, row in zip(
-                self.questions, self.predictions, self.probabilities
-            )
+            {"id": q.id, "prediction": q.place_in_file(best), "probabilities": q.in_file_order(row)}
+            for q, best, row in zip(self.questions, self.predictions, self.probabilities)
         )
         return "".join(json.dumps(row) + "\n" for row in rows)
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(self.json_lines(), encoding="utf-8")
+
+
+def by_group(systems: dict[str, Answers]) -> dict[str, dict[str, Answers]]:
+    """The same answers for each part of the set, if it has parts: RACE's middle and high."""
+    groups = {question.group for question in next(iter(systems.values())).labelled} - {""}
+    return {
+        group: {system: answers.only(group) for system, answers in systems.items()}
+        for group in sorted(groups, reverse=True)
+    }
 
 
 def check_destination(path: Path) -> None:

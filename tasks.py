@@ -4,11 +4,12 @@ import argparse
 import random
 from dataclasses import dataclass, replace
 
+import checks
 import corpora
 from corpora import Corpus
 from data import Example, Layout
 from errors import InputError
-from formats import Question
+from questions import Question
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Tasks:
     reads: str  # "passage" or "evidence"
     train: list[list[Example]]  # a list for each set
     scored: dict[str, list[Example]]  # "dev" and "test" of the target; "race/dev" and so on
+    cuts: dict[str, dict[str, int]]  # for each split, what did not fit
 
     @property
     def all_train(self) -> list[Example]:
@@ -28,17 +30,25 @@ def load(args: argparse.Namespace) -> list[Corpus]:
     """Read every set and check that it can be trained on, before any model is loaded."""
     sets: list[Corpus] = []
     for source in args.data:
-        corpus = corpora.load(source, ("train", "dev") if args.no_test else corpora.SPLITS)
-        if corpora.is_single_file(source):
-            raise InputError(f"{source}: is one file; training needs a folder with train and dev")
-        for split in ("train",) if sets else ("train", "dev"):
-            if split not in corpus.splits:
-                raise InputError(f"{source}: has no {split} questions")
-        for question in corpus.splits["train"] + corpus.splits.get("dev", []):
+        wanted = ("train", "dev") if args.no_test else corpora.SPLITS
+        corpus = corpora.load(source, wanted, args.encoding)
+        for question in (q for s in ("all", "train", "dev") for q in corpus.splits.get(s, [])):
             if question.answer is None:
                 raise InputError(f"{question.where}: has no answer, which training needs")
             if args.mode == "mskdts" and not question.evidence:
                 raise InputError(f"{question.where}: has no evidence, which --mode mskdts needs")
+        if "all" in corpus.splits:
+            corpus = corpora.hold_out(corpus, source)
+        for split in ("train",) if sets else ("train", "dev"):
+            if split not in corpus.splits:
+                raise InputError(f"{source}: has no {split} questions")
+        # Options that the reader had to shuffle follow --seed. Dev and test keep one order.
+        train = [q.shuffled(args.seed) if q.order else q for q in corpus.splits["train"]]
+        corpus = replace(corpus, splits=corpus.splits | {"train": train})
+        for split, questions in corpus.splits.items():
+            checks.crowded_answers(corpus.title(split), questions)
+        if args.mode == "mskdts":
+            checks.evidence_is_the_passage(corpus.title("train"), train)
         if any(other.name == corpus.name for other in sets):
             corpus = replace(corpus, name=f"{corpus.name}-{len(sets) + 1}")
         sets.append(corpus)
@@ -92,14 +102,18 @@ def split_key(sets: list[Corpus], corpus: Corpus, split: str) -> str:
 
 
 def lay_out(sets: list[Corpus], layout: Layout, reads: str) -> Tasks:
-    train, scored = [], {}
+    train, scored, cuts = [], {}, {}
     for corpus in sets:
         for split, questions in corpus.splits.items():
             if reads == "evidence" and not all(question.evidence for question in questions):
                 continue  # a test split without evidence: only the students can be scored on it
             examples = [layout(question, reads) for question in questions]
-            if split == "train":
-                train.append(examples)
-            else:
-                scored[split_key(sets, corpus, split)] = examples
-    return Tasks(reads, train, scored)
+            key, title = split_key(sets, corpus, split), corpus.title(split)
+            cuts[key] = checks.cuts(title, examples, layout, reads)
+            if split != "train":
+                scored[key] = examples
+                continue
+            train.append(examples)
+            if reads == "passage":
+                checks.unknown_tokens(title, examples, layout)
+    return Tasks(reads, train, scored, cuts)

@@ -8,7 +8,7 @@ passage too, said of somebody else, so spotting a word is not always enough.
 import random
 from functools import cache
 
-from formats import Question
+from questions import Question
 
 NAMES = "Anna Ben Clara David Emma Frank Grace Henry Julia Kevin Laura Mark Nina Oscar".split()
 THINGS = "soup film book hotel concert museum lecture cake garden song play coffee".split()

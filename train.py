@@ -5,18 +5,22 @@ import math
 import sys
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import islice
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from data import Batch, micro_batches, sample_batches
+import results
+import resume
+from data import Batch, Example, micro_batches, sample_batches
 from distill import Discriminator, TeacherCache, afl_loss, kd_loss
-from errors import InputError, one_line_errors
+from errors import one_line_errors
 from eval import answer
 from flags import parse_flags
 from model import Reader
+from progress import Progress
 from runs import Run
 from tasks import Tasks
 
@@ -59,26 +63,25 @@ def fit(
     tasks: Tasks,
     phase: int = 1,
     objective: Objective = cross_entropy,
-    after_step: Callable[[int], None] = lambda step: None,
+    before_step: Callable[[int], None] = lambda step: None,
+    also_trained: tuple[object, ...] = (),
 ) -> Reader:
     """Train `reader`, and leave it with the weights that did best on the target's dev split.
 
-    Systems with the same `phase` get the same batches and the same dropout masks.
+    Systems with the same `phase` get the same batches and the same dropout masks. `before_step`
+    is told how many steps have been taken, and `also_trained` is whatever it changes.
     """
     args, machine = run.args, run.hardware
     steps = phase_steps(args, tasks)
     eval_every = args.eval_every or math.ceil(steps / 2)
+    evaluations = [*range(eval_every, steps, eval_every), steps]
     torch.manual_seed(args.seed + phase)
-    batches = sample_batches(tasks.train, args.batch_size, seed=f"{args.seed} {phase}")
     optimizer, scaler = adamw(reader), machine.scaler()
-    best, best_weights = 0.0, {}
 
-    bar = tqdm(range(1, steps + 1), desc=system, unit="step", smoothing=0)
-    for step in bar:
-        examples, lr = next(batches), args.lr * schedule(step, steps)
+    def learn(examples: list[Example], step: int) -> float:
+        lr = args.lr * schedule(step, steps)
         for group in optimizer.param_groups:
             group["lr"] = lr
-
         reader.train()
         losses: dict[str, float] = {}
         for batch in micro_batches(examples, machine.micro_tokens, machine.device):
@@ -89,30 +92,31 @@ def fit(
             scaler.scale(terms["loss"] * share).backward()
             for name, term in terms.items():
                 losses[name] = losses.get(name, 0.0) + term.item() * share
-        if not math.isfinite(losses["loss"]):
-            bar.close()
-            raise InputError(f"{system}, step {step}: the loss is not finite; try a lower --lr")
+        progress.check_finite("the loss is", losses["loss"], step)
         scaler.unscale_(optimizer)
         torch.nn.utils.clip_grad_norm_(reader.parameters(), 1.0)
         scaler.step(optimizer)
         scaler.update()
         optimizer.zero_grad()
-
         run.log(system=system, step=step, lr=lr, tokens=sum(e.tokens for e in examples), **losses)
-        bar.set_postfix(loss=f"{losses['loss']:.3f}", refresh=False)
-        after_step(step)
+        return losses["loss"]
 
-        if step % eval_every == 0 or step == steps:
-            dev = answer(reader, tasks.scored["dev"], machine)
-            run.log(system=system, step=step, dev_accuracy=dev.accuracy)
-            bar.write(f"{system}, step {step}: {dev.accuracy:.1%} on dev")
-            if dev.accuracy >= best:
-                best, best_weights = dev.accuracy, deepcopy(reader.state_dict())
-                run.save(system, reader, tasks.reads)
-                run.record(system, "dev", dev)
+    progress = Progress(run, system, reader, tasks, optimizer, scaler, *also_trained)
+    done = progress.record  # nothing, unless the run is resumed
+    batches = sample_batches(tasks.train, args.batch_size, seed=f"{args.seed} {phase}")
+    batches = islice(batches, done.step, None)
 
-    reader.load_state_dict(best_weights)
-    return reader
+    bar = tqdm(desc=system, total=steps, initial=done.step, unit="step", smoothing=0)
+    with bar, progress.saved_if_stopped():
+        for evaluation in evaluations[len(done.scores) :]:
+            for step in range(done.step + 1, evaluation + 1):
+                with progress.whole_step():
+                    before_step(step - 1)
+                    loss = learn(next(batches), step)
+                bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
+                bar.update()
+            progress.keep_if_best(answer(reader, tasks.scored["dev"], machine))
+    return progress.load_best()
 
 
 def score(run: Run, system: str, reader: Reader, tasks: Tasks) -> None:
@@ -147,12 +151,11 @@ def mskdts(run: Run) -> None:
     distilled = deepcopy(student)
     widths = student.classifier.in_features, student.encoder.config.hidden_size
     D = Discriminator(*widths, args.disc_lr, run.hardware.device)
-    steps = phase_steps(args, documents)
-    k = args.refresh_every or math.ceil(steps / 4)
+    k = args.refresh_every or math.ceil(phase_steps(args, documents) / 4)
 
     def train_discriminator(step: int) -> None:
-        """Lines 7 to 11: every k batches, D alone learns (Eq. 5) from a fresh sample."""
-        if step % k == 0 and step < steps:
+        """Lines 1 and 7 to 11: at the start and every k batches, D alone learns (Eq. 5)."""
+        if step % k == 0:
             sample = cache.sample_features(distilled, args.disc_samples, f"{args.seed} {step}")
             before = D.accuracy(*sample)
             D.fit(*sample, args.batch_size, args.disc_passes)
@@ -174,8 +177,7 @@ def mskdts(run: Run) -> None:
             "pkd": pkd,
         }
 
-    train_discriminator(0)  # the rest of line 1
-    fit(run, "distilled", distilled, documents, 2, imitate, after_step=train_discriminator)
+    fit(run, "distilled", distilled, documents, 2, imitate, train_discriminator, (D, D.optimizer))
 
     # The distilled student has now trained twice as long as the student. The control gets the
     # same start, batches and steps with α = β = 0: what it gains is no credit to the teacher.
@@ -193,9 +195,13 @@ RECIPES = {"multitask": multitask, "mskdts": mskdts}
 def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
     args = parse_flags(argv)
+    if resume.is_finished(args):
+        return
     run = Run(args, command=[sys.argv[0], *argv])
-    RECIPES[args.mode](run)
-    run.finish()
+    with run.stoppable():
+        RECIPES[args.mode](run)
+        results.write(run)
+    results.show(run)
 
 
 if __name__ == "__main__":

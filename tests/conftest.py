@@ -12,8 +12,8 @@ import tokenizer
 import toy
 import train
 from albert import Albert
-from formats import Question
 from model import Reader
+from questions import Question
 
 torch.set_num_threads(1)  # tiny models gain nothing from more
 
