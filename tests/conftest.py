@@ -45,6 +45,10 @@ def read_jsonl(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
+def results(run):
+    return json.loads((run / "results.json").read_text())
+
+
 def reference_model(kind=transformers.AlbertForPreTraining, **changes):
     torch.manual_seed(0)
     sizes = dict(

@@ -1,8 +1,10 @@
 import json
+import shutil
 
 import pytest
 import torch
 from conftest import CPU, MIXED, new_reader
+from safetensors.torch import load_file, save_file
 
 import checkpoint
 from data import Batch, Layout
@@ -33,3 +35,20 @@ def test_a_newer_format_a_damaged_file_and_a_bare_encoder_are_refused(tiny, tok,
         checkpoint.load(tmp_path)
     with pytest.raises(InputError, match="neither a run folder"):
         checkpoint.load(tiny)
+
+
+def test_format_1_is_read_and_written_as_release_0_1_wrote_it(tiny, tmp_path):
+    published = load_file(tiny / "model.safetensors")
+    weights = {name: tensor for name, tensor in published.items() if name.startswith("albert.")}
+    weights |= {"classifier.weight": torch.randn(1, 32), "classifier.bias": torch.randn(1)}
+    config = json.loads((tiny / "config.json").read_text())
+    del config["model_type"]
+    config |= dict(format_version=1, system="multitask", head="cls", reads="passage", max_len=64)
+    old = shutil.copytree(tiny, tmp_path / "old")
+    save_file(weights, old / "model.safetensors")
+    (old / "config.json").write_text(json.dumps(config))
+
+    checkpoint.save(tmp_path / "new", *checkpoint.load(old))
+    again = load_file(tmp_path / "new" / "model.safetensors")
+    assert again.keys() == weights.keys()
+    assert all(torch.equal(again[name], weights[name]) for name in weights)

@@ -1,9 +1,10 @@
 import shutil
 
 import pytest
-from conftest import REAL_DATA, colour_rows, needs_real_data, write_jsonl
+from conftest import REAL_DATA, colour_rows, needs_real_data, results, write_jsonl
 
 import corpora
+import eval as eval_command
 from errors import InputError
 
 
@@ -44,6 +45,44 @@ def test_stray_files_are_never_merged_into_a_split(tmp_path):
     write_jsonl(tmp_path / "dev-2.jsonl", colour_rows(1, 0))
     with pytest.raises(InputError, match="both dev-1.jsonl and dev-2.jsonl"):
         sizes(tmp_path)
+
+
+def test_race_knows_its_levels(race):
+    assert [q.group for q in corpora.load(str(race)).splits["train"]] == ["high", "high", "middle"]
+
+
+def test_the_size_limit_holds_for_files_folders_and_archives(race, tmp_path, monkeypatch):
+    monkeypatch.setattr(corpora, "MAX_BYTES", 50)
+    archives = [shutil.make_archive(tmp_path / "RACE", kind, race) for kind in ("gztar", "zip")]
+    for source in (race, race / "RACE/dev/high/4.txt", *archives):
+        with pytest.raises(InputError, match="more than the limit"):
+            sizes(source)
+
+
+def test_a_single_file_is_split_with_no_passage_on_both_sides(tmp_path, capsys):
+    row = next(colour_rows(1, 0))
+    typed = ["Story {}.", "story  {}. ", "Story {}."]
+    rows = [row | {"passage": form.format(i), "id": i} for form in typed for i in range(20)]
+    file = str(write_jsonl(tmp_path / "quiz.jsonl", rows))
+    train, dev = corpora.hold_out(corpora.load(file), file).splits.values()
+    assert not {q.id for q in train} & {q.id for q in dev}
+    assert "split into 48 train and 12 dev" in capsys.readouterr().out
+    write_jsonl(tmp_path / "quiz.jsonl", [row] * 5)
+    with pytest.raises(InputError, match="needs two passages"):
+        corpora.hold_out(corpora.load(file), file)
+
+
+def test_both_commands_take_a_spreadsheet(run_train, tmp_path, capsys):
+    rows = "".join(f"Café {i}.;What?;red;green;{'AB'[i % 2]}\r\n" for i in range(10))
+    (file := tmp_path / "my quiz.csv").write_bytes(
+        f"Passage;Question;A;B;Answer\r\n{rows}".encode("cp1252")
+    )
+    with pytest.raises(SystemExit, match="my quiz.csv, line 2: .*--encoding"):
+        run_train("--data", file, "--model", tmp_path)  # the data is checked before the model
+    run = run_train("--data", file, "--encoding=cp1252")
+    assert results(run)["n"] == {"dev": 2}
+    eval_command.main([str(run), f"--data={file}", "--encoding=cp1252"])
+    assert capsys.readouterr().out.split()[-1] == "10"
 
 
 @needs_real_data

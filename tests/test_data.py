@@ -1,10 +1,12 @@
+import random
 from collections import Counter
 from dataclasses import replace
 from itertools import islice
 
 import pytest
-from conftest import CPU, MIXED
+from conftest import CPU, MIXED, random_texts
 
+import tokenizer
 from data import Batch, Layout, longest_allowed, micro_batches, sample_batches
 from errors import InputError
 
@@ -92,3 +94,53 @@ def test_batches_come_from_one_task_in_proportion_to_its_size():
     assert first != second
     for half in (first[:500], first[500:]):  # mixed through the epoch, not one task after the other
         assert Counter(batch[0][0] for batch in half)["small"] == pytest.approx(50, abs=15)
+
+
+def random_questions(count):
+    rng, texts = random.Random(0), random_texts(200)
+
+    def text(most):
+        return " ".join(rng.choices(texts, k=rng.randrange(most)))
+
+    for _ in range(count):
+        options = [text(3) for _ in range(rng.randint(2, 5))]
+        yield replace(QUESTION, passage=text(8), question=text(4), options=options)
+
+
+@pytest.mark.parametrize("head", ["duma", "opt"])
+@pytest.mark.parametrize("model", ["tiny", "tiny_bert"])
+def test_any_question_fits_and_is_cut_only_at_the_ends(request, model, head):
+    tok, rng = tokenizer.load(request.getfixturevalue(model)), random.Random(0)
+    for question in random_questions(300):
+        max_len, passage = rng.randint(24, 200), tok.encode(question.passage)
+        sequences = Layout(tok, head, max_len)(question).sequences
+        longest = max(len(s.ids) for s in sequences)
+        assert longest <= max_len
+        assert sum(len(s.marks) for s in sequences) == len(question.options)
+        [kept] = {len(s.passage) for s in sequences}
+        assert kept == len(passage) or (longest == max_len and kept >= max_len // 2 - 5)
+        for s in sequences:
+            assert s.ids[list(s.passage)].tolist() == passage[:kept]
+            assert (s.ids[0], s.ids[s.second_segment - 1], s.ids[-1]) == (
+                tok.cls_id,
+                *[tok.sep_id] * 2,
+            )
+            assert set(s.ids[s.marks]) == {tok.opt_id if head == "opt" else tok.cls_id}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_batching_shows_each_question_once_an_epoch(tok, seed):
+    rng = random.Random(seed)
+    layout = Layout(tok, rng.choice(["duma", "opt"]), 64)
+    examples = [layout(question) for question in random_questions(rng.randint(2, 30))]
+    cut, size, budget = rng.randrange(1, len(examples)), rng.randint(1, 9), rng.randint(1, 500)
+    batches, seen = sample_batches([examples[:cut], examples[cut:]], size, str(seed)), []
+    while len(seen) < len(examples):
+        for batch in micro_batches(next(batches), budget, CPU):
+            assert len(batch.ids) <= budget or len(batch.examples) == 1
+            sequences = [s for example in batch.examples for s in example.sequences]
+            assert batch.ids[batch.passage].tolist() == [
+                s.ids[i] for s in sequences for i in s.passage
+            ]
+            seen += batch.examples
+    assert Counter(seen) == Counter(examples)

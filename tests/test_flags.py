@@ -8,7 +8,8 @@ def parse(text):
 
 
 def test_the_paper_preset_holds_the_papers_settings():
-    wan = parse("--preset paper --data dream race")
+    wan = parse("--preset paper")
+    assert wan.data == ["dream", "race"]
     assert (wan.batch_size, wan.lr, wan.epochs, wan.eval_every) == (24, 1e-5, 5, 1000)
     assert (wan.max_train, wan.max_eval, wan.prefer_passage) == (0, 0, 0)
     assert parse("--preset paper --data dream").eval_every == 100
@@ -38,3 +39,10 @@ def test_impossible_values_are_refused(flag, capsys):
 
 def test_every_flag_is_explained():
     assert all(action.help for action in build_parser()._actions)
+
+
+@pytest.mark.parametrize("name", ["utf-9", "base64"])
+def test_an_unknown_encoding_is_refused(name, capsys):
+    with pytest.raises(SystemExit):
+        parse(f"--encoding {name}")
+    assert f"{name} is not a text encoding" in capsys.readouterr().err

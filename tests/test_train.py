@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import subprocess
@@ -8,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import torch
-from conftest import CPU, MIXED, colour_rows, read_jsonl, write_jsonl
+from conftest import CPU, MIXED, colour_rows, read_jsonl, results, write_jsonl
 from safetensors.torch import load_file
 
 import eval as eval_command
@@ -16,10 +15,6 @@ import train
 from data import Batch, Layout
 from distill import Discriminator
 from model import Reader
-
-
-def results(run):
-    return json.loads((run / "results.json").read_text())
 
 
 def logged(run, system, key):
@@ -132,7 +127,7 @@ def test_equation_8_and_the_refresh_schedule(run_train):
 
 
 def test_each_phase_changes_only_what_it_trains(run_train, monkeypatch):
-    modules, changes = [], []  # in order of birth: teacher, student, D, distilled, control
+    modules, changes = [], []  # in order of birth: teacher, student, distilled, D, control
     real_fit, real_d_fit = train.fit, Discriminator.fit
     last = {}
 
@@ -161,10 +156,10 @@ def test_each_phase_changes_only_what_it_trains(run_train, monkeypatch):
     assert [change for change in changes if change[1]] == [
         ("teacher", [0]),
         ("student", [1]),
-        ("D", [2]),
-        ("before D", [3]),
-        ("D", [2]),
-        ("distilled", [3]),
+        ("D", [3]),
+        ("before D", [2]),
+        ("D", [3]),
+        ("distilled", [2]),
         ("control", [4]),
     ]
 
@@ -201,7 +196,7 @@ def test_a_test_split_is_scored_by_those_who_can(run_train, colours, tmp_path, b
         ("--data nowhere", "nowhere: no such file or folder"),
         ("--data odd", "train.json: unknown format"),
         ("--data odd/train.json", "train.json: unknown format"),
-        ("--data plain/dev.jsonl", "dev.jsonl: is one file"),
+        ("--resume plain", "different folders"),
         ("--data plain --mode mskdts", "train.jsonl, line 1: has no evidence"),
         ("--model plain", "plain: has no config.json"),
         ("--max-passage 1", "--max-passage 1 leaves nothing"),
