@@ -134,6 +134,8 @@ def own(row: Any, where: str, default_id: str) -> Iterator[Question]:
     answer = row.get("answer")
     if isinstance(answer, str):
         answer = by_text_or_letter(answer, options, where) if answer.strip() else None
+    elif isinstance(answer, float) and answer.is_integer():  # pandas writes 1.0
+        answer = int(answer)
     yield replace(question, answer=answer)
 
 

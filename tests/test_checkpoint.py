@@ -42,7 +42,6 @@ def test_format_1_is_read_and_written_as_release_0_1_wrote_it(tiny, tmp_path):
     weights = {name: tensor for name, tensor in published.items() if name.startswith("albert.")}
     weights |= {"classifier.weight": torch.randn(1, 32), "classifier.bias": torch.randn(1)}
     config = json.loads((tiny / "config.json").read_text())
-    del config["model_type"]
     config |= dict(format_version=1, system="multitask", head="cls", reads="passage", max_len=64)
     old = shutil.copytree(tiny, tmp_path / "old")
     save_file(weights, old / "model.safetensors")

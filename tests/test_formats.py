@@ -42,7 +42,9 @@ def test_multirc_becomes_three_way_choice():
         assert [option in "ab" for option in q.options] == [i == q.answer for i in range(3)]
 
 
-@pytest.mark.parametrize("answer, index", [(1, 1), ("z", 2), ("B", 1), (" c ", 2), (None, None)])
+@pytest.mark.parametrize(
+    "answer, index", [(1, 1), (1.0, 1), ("z", 2), ("B", 1), (" c ", 2), (None, None)]
+)
 def test_json_lines_answers(answer, index):
     assert parse(lines(ROW | {"answer": answer}), "f")[0].answer == index
 
