@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 import hub
 from errors import InputError
@@ -81,12 +82,17 @@ class Attention(nn.Module):
 def attend_in_turn(
     q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing, dropout: float
 ) -> Tensor:
-    """softmax(Q Kᵀ / √d) V, a sequence at a time: one keeps a CPU busy, and needs no mask."""
+    """softmax(Q Kᵀ / √d) V, a sequence at a time: one keeps a CPU busy, with no padding."""
     q = q * q.shape[-1] ** -0.5
     outputs = []
-    for parts in zip(q.split(queries.lengths), k.split(keys.lengths), v.split(keys.lengths)):
+    sequences = zip(q.split(queries.lengths), k.split(keys.lengths), v.split(keys.lengths))
+    for i, parts in enumerate(sequences):
         q_i, k_i, v_i = (part.transpose(0, 1) for part in parts)  # (T, A, H/A) -> (A, T, H/A)
-        weights = F.dropout((q_i @ k_i.mT).softmax(-1), dropout)  # (A, T, T)
+        scores = q_i @ k_i.mT  # (A, T, T)
+        if keys.unseen is not None:
+            T = keys.lengths[i]
+            scores = scores.masked_fill(keys.unseen[i, :T, :T], -torch.inf)
+        weights = F.dropout(scores.softmax(-1), dropout)
         outputs.append((weights @ v_i).transpose(0, 1))
     return torch.cat(outputs)
 
@@ -97,6 +103,8 @@ def attend_at_once(
     """The same in one call, for a GPU. Only this step sees padding."""
     q, k, v = (x.transpose(1, 2) for x in (queries.pad(q), keys.pad(k), keys.pad(v)))
     mask = keys.mask[:, None, None, :]  # (S, 1, 1, T) against scores of (S, A, T, T)
+    if keys.unseen is not None:
+        mask = mask & ~keys.unseen[:, None]
     output = F.scaled_dot_product_attention(q, k, v, mask, dropout)  # (S, A, T, H/A)
     return queries.unpad(output.transpose(1, 2))
 
@@ -117,8 +125,13 @@ class Layer(nn.Module):
         self.ffn_dropout = self.dropout if config.model_type == "bert" else nn.Identity()
         self.ffn_norm = nn.LayerNorm(H, config.layer_norm_eps)
 
-    def forward(self, x: Tensor, sequences: Packing) -> Tensor:
-        attended = self.attention_out(self.attention(x, sequences, x, sequences))
+    def forward(self, x: Tensor, xs: Packing, context: Tensor, contexts: Packing) -> Tensor:
+        """New states for x, which is the context or just some of its rows."""
+        return self.digest(x, self.attention(x, xs, context, contexts))
+
+    def digest(self, x: Tensor, attended: Tensor) -> Tensor:
+        """The part that treats each token by itself."""
+        attended = self.attention_out(attended)
         x = self.attention_norm(x + self.dropout(attended))
         return self.ffn_norm(x + self.ffn_dropout(self.ffn_out(self.activation(self.ffn_in(x)))))
 
@@ -138,16 +151,29 @@ class Albert(nn.Module):
         distinct = 1 if albert else config.num_hidden_layers  # idea 2
         self.layers = nn.ModuleList(Layer(config) for _ in range(distinct))
         self.pooler = nn.Linear(H, H) if pooler else None  # only the [CLS] head uses it
+        self.recompute = False  # keep only each layer's input, and redo the rest when going back
 
     def encode(
-        self, ids: Tensor, segments: Tensor, positions: Tensor, sequences: Packing
+        self,
+        ids: Tensor,
+        segments: Tensor,
+        positions: Tensor,
+        sequences: Packing,
+        only: tuple[Tensor, Packing] | None = None,
     ) -> Tensor:
-        """Packed tokens, (N,) each, to their states (N, H)."""
+        """Packed tokens, (N,) each, to their states (N, H), or to those of `only` some rows."""
         x = self.words(ids) + self.segments(segments) + self.positions(positions)  # (N, E)
         x = self.projection(self.dropout(self.embedding_norm(x)))  # (N, H)
         x = x.float()  # in mixed precision only the matrix products run in 16 bits, not the sums
-        for depth in range(self.config.num_hidden_layers):
-            x = self.layers[depth % len(self.layers)](x, sequences)
+        depths = range(self.config.num_hidden_layers)
+        for depth in depths:
+            layer = self.layers[depth % len(self.layers)]
+            # No layer reads the last one's output, so it computes just the rows that are wanted.
+            rows = (x[only[0]], only[1]) if only and depth == depths[-1] else (x, sequences)
+            if self.recompute and self.training:
+                x = checkpoint(layer, *rows, x, sequences, use_reentrant=False)
+            else:
+                x = layer(*rows, x, sequences)
         return x
 
     def forward(self, input_ids: Tensor, token_type_ids: Tensor, attention_mask: Tensor) -> Tensor:

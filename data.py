@@ -1,4 +1,4 @@
-"""From questions to batches: the two input layouts, truncation, and sampling between tasks."""
+"""From questions to batches: the input layouts, truncation, and sampling between tasks."""
 
 import random
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from errors import InputError
-from packing import Packing
+from packing import Packing, send
 from questions import Question
 from tokenizer import Tokenizer
 
@@ -22,9 +22,10 @@ class Sequence:
 
     ids: np.ndarray
     second_segment: int  # where segment 1 begins
-    marks: list[int]  # for each option in it, the token that stands for it: [CLS] or [OPT]
+    marks: list[int]  # for each option in it, the token that stands for it, such as [OPT]
     passage: range
     query: range  # the question and the option; DUMA reads it against the passage
+    branches: tuple[range, ...] = ()  # in one pass: the options, each of which goes on from `query`
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,8 @@ class Layout:
 
     def __init__(self, tokenizer: Tokenizer, head: str, max_len: int) -> None:
         self.tokenizer, self.max_len = tokenizer, max_len
-        self.arrange = self.options_together if head == "opt" else self.options_apart
+        layouts = {"opt": self.options_together, "one-pass": self.options_side_by_side}
+        self.arrange = layouts.get(head, self.options_apart)
         self.tokenize = cache(tokenizer.encode)  # several questions share each passage
 
     def __call__(self, question: Question, reads: str = "passage") -> Example:
@@ -113,6 +115,24 @@ class Layout:
         passage_span = range(start, len(ids) - 1)
         return [Sequence(np.array(ids, np.int32), start, marks, passage_span, query=range(0))]
 
+    def options_side_by_side(
+        self, passage: list[int], question: list[int], options: list[list[int]]
+    ) -> list[Sequence]:
+        """Ours, to read the passage once: [CLS] passage [SEP] question a1 [SEP] a2 [SEP] …"""
+        cls, sep = self.tokenizer.cls_id, self.tokenizer.sep_id
+        room = self.max_len - 2 - len(options)
+        if room // 2 <= len(options):
+            return []
+        cut = longest_allowed([question, *options], room // 2)
+        passage = passage[: room - sum(len(part[:cut]) for part in [question, *options])]
+        ids, branches = [cls, *passage, sep, *question[:cut]], []
+        query = range(len(passage) + 2, len(ids))
+        for option in options:
+            branches.append(range(len(ids), len(ids) + len(option[:cut])))
+            ids += [*option[:cut], sep]
+        marks, span = [branch.stop for branch in branches], range(1, query.start - 1)
+        return [Sequence(np.array(ids, np.int32), query.start, marks, span, query, (*branches,))]
+
 
 class Batch:
     """B examples as packed tensors: N tokens in S sequences, with M options in all."""
@@ -122,22 +142,44 @@ class Batch:
         lengths = [len(sequence.ids) for sequence in sequences]
         starts = list(accumulate(lengths, initial=0))
 
-        def packed(places: list[list[int]] | list[range]) -> Tensor:
-            """Positions within each sequence, as positions among the N tokens."""
-            shifted = [start + np.array(at, np.int64) for start, at in zip(starts, places)]
-            return torch.from_numpy(np.concatenate(shifted)).to(device)
+        def packed(places: list[list[int]]) -> tuple[Tensor, Packing]:
+            """Groups of positions among the N tokens, end to end, and where each group lies."""
+            flat = np.array([place for group in places for place in group], np.int64)
+            return send(flat, device), Packing([len(group) for group in places], device)
+
+        marks, passages, queries = [], [], []
+        for start, s in zip(starts, sequences):
+            marks.append([start + i for i in s.marks])
+            for branch in s.branches or [range(0)]:  # DUMA gets a passage for each option
+                passages.append([start + i for i in s.passage])
+                queries.append([start + i for i in [*s.query, *branch]])
 
         self.examples = examples
         self.sequences = Packing(lengths, device)
-        self.ids = torch.from_numpy(np.concatenate([s.ids for s in sequences])).to(device)  # (N,)
-        second = torch.tensor([s.second_segment for s in sequences], device=device)
-        self.segments = (self.sequences.position >= second[self.sequences.sequence]).long()  # (N,)
-        self.marks = packed([s.marks for s in sequences])  # (M,)
-        self.passage = packed([s.passage for s in sequences])
-        self.passages = Packing([len(s.passage) for s in sequences], device)
-        self.query = packed([s.query for s in sequences])
-        self.queries = Packing([len(s.query) for s in sequences], device)
+        self.ids = send(np.concatenate([s.ids for s in sequences]), device)  # (N,)
+        self.positions = self.sequences.position  # (N,)
+        second = send([s.second_segment for s in sequences], device)
+        self.segments = (self.positions >= second[self.sequences.sequence]).long()  # (N,)
+        self.marks, self.marked = packed(marks)  # (M,)
+        self.passage, self.passages = packed(passages)
+        self.query, self.queries = packed(queries)
         self.options = Packing([len(e.question.options) for e in examples], device)  # M into B
+        if sequences[0].branches:
+            self.hide_order(sequences, starts, device)
+
+    def hide_order(
+        self, sequences: list[Sequence], starts: list[int], device: torch.device
+    ) -> None:
+        """Every option starts at the same position and sees no other, so none comes first."""
+        moved, owner = np.zeros((2, starts[-1]), np.int64)  # owner 0 is the passage and question
+        for start, s in zip(starts, sequences):
+            for number, branch in enumerate(s.branches, 1):
+                tokens = slice(start + branch.start, start + branch.stop + 1)  # with its [SEP]
+                moved[tokens], owner[tokens] = branch.start - s.query.stop, number
+        self.positions = self.positions - send(moved, device)
+        owners = self.sequences.pad(send(owner, device))  # (S, T)
+        reader, read = owners[:, :, None], owners[:, None, :]
+        self.sequences.unseen = (reader != read) & (reader > 0) & (read > 0)
 
 
 def micro_batches(examples: list[Example], tokens: int, device: torch.device) -> Iterator[Batch]:

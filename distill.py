@@ -14,7 +14,8 @@ from torch.nn.utils.rnn import pad_sequence
 from data import Example
 from hardware import Hardware
 from model import Reader, read
-from packing import Packing
+from packing import Packing, send
+from parallel import spread
 
 
 def kd_loss(student_logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
@@ -82,13 +83,13 @@ class TeacherCache:
         self, teacher: Reader, evidence: list[Example], documents: list[Example], hardware: Hardware
     ) -> None:
         self.hardware = hardware
-        outputs = read(teacher, evidence, hardware, "teacher's targets")
+        outputs = spread(lambda part: read(teacher, part, hardware, "teacher's targets"), evidence)
         self.outputs = dict(zip(documents, outputs, strict=True))
 
     def logits(self, examples: list[Example]) -> Tensor:
         """(B, U), padded like the student's."""
         rows = [self.outputs[example][0] for example in examples]
-        return pad_sequence(rows, True, -torch.inf).to(self.hardware.device)
+        return send(pad_sequence(rows, True, -torch.inf), self.hardware.device)
 
     def sample_features(
         self, student: Reader, size: int, seed: str
@@ -96,7 +97,7 @@ class TeacherCache:
         """The teacher's and the student's features for a fresh sample of questions."""
         sample = random.Random(seed).sample(list(self.outputs), min(size, len(self.outputs)))
         device = self.hardware.device
-        outputs = read(student, sample, self.hardware, "sample for D")
+        outputs = spread(lambda part: read(student, part, self.hardware, "sample for D"), sample)
         return (
             [self.outputs[example][1].to(device) for example in sample],
             [features.to(device) for _, features in outputs],

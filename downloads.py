@@ -8,6 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 import files
+import parallel
 from errors import InputError
 
 TIMEOUT = 30  # seconds without a byte
@@ -19,6 +20,7 @@ SETS = {
 }
 
 
+@parallel.once
 def fetch(name: str) -> Path:
     """The folder that holds the set's files."""
     folder = Path(os.environ.get("NANOMRC_CACHE") or "~/.cache/nanomrc").expanduser() / name

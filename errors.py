@@ -36,8 +36,9 @@ def one_line_errors() -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         sys.exit(
-            "error: out of memory; saved checkpoints are unharmed. Lower --micro-tokens (you may "
-            "with --resume), or start again with a lower --max-len or a smaller --model"
+            "error: out of memory; saved checkpoints are unharmed. Lower --micro-tokens or add "
+            "--activation-checkpointing (both work with --resume), or start again with a lower "
+            "--max-len or a smaller --model"
         )
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)

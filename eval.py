@@ -9,6 +9,7 @@ import checks
 import corpora
 import flags
 import hardware
+import parallel
 import report
 from data import Example
 from errors import InputError, one_line_errors
@@ -18,9 +19,12 @@ from report import Answers
 
 
 def answer(reader: Reader, examples: list[Example], machine: Hardware) -> Answers:
-    outputs = read(reader, examples, machine, "answering")
-    probabilities = [logits.softmax(0).tolist() for logits, _ in outputs]
-    return Answers([example.question for example in examples], probabilities)
+    def probabilities(part: list[Example]) -> list[list[float]]:
+        outputs = read(reader, part, machine, "answering")
+        return [logits.softmax(0).tolist() for logits, _ in outputs]
+
+    questions = [example.question for example in examples]
+    return Answers(questions, parallel.spread(probabilities, examples))
 
 
 def parse_flags(argv: list[str] | None) -> argparse.Namespace:

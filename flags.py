@@ -127,7 +127,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--head",
         choices=HEADS,
         help="what scores an option: duma, co-attention (multitask's default); cls, the [CLS] "
-        "baseline; opt, the [OPT] states (mskdts's default)",
+        "baseline; opt, the [OPT] states (mskdts's default); one-pass, co-attention with "
+        "the passage encoded once for all options, which is about three times as fast as duma",
     )
     add("--out", metavar="FOLDER", help="a new or empty run folder (default: runs/MODE-DATE-TIME)")
     add(
@@ -186,6 +187,11 @@ def build_parser() -> argparse.ArgumentParser:
         "classifier)",
     )
     add("--eval-every", **count, help="steps between scores on dev (quick: twice a phase)")
+    add(
+        "--activation-checkpointing",
+        action="store_true",
+        help="save memory by computing each layer again in the backward pass",
+    )
 
     add = parser.add_argument_group("distillation (--mode mskdts)").add_argument
     add("--alpha", **weight, default=0.5, help="weight of the adversarial loss (default: 0.5)")

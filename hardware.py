@@ -1,11 +1,13 @@
 """Choose the device and the precision."""
 
 import argparse
+import os
 import platform
 from dataclasses import dataclass
 
 import torch
 
+import parallel
 from errors import InputError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -32,7 +34,8 @@ class Hardware:
         else:
             name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
         threads = f", {torch.get_num_threads()} threads" if self.device.type == "cpu" else ""
-        return f"{self.device} ({name}{threads}), {self.precision}"
+        processes = f", {parallel.count()} processes" if parallel.count() > 1 else ""
+        return f"{self.device} ({name}{threads}), {self.precision}{processes}"
 
 
 def fastest_precision(device: torch.device) -> str:
@@ -48,10 +51,15 @@ def fastest_precision(device: torch.device) -> str:
 def detect(device: str = "auto", precision: str = "auto", micro_tokens: int = 0) -> Hardware:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     present = ["cuda", *(f"cuda:{i}" for i in range(gpus))] if gpus else []
-    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    mps = torch.backends.mps.is_available() and parallel.count() == 1  # DDP cannot use it
+    present += ["mps", "cpu"] if mps else ["cpu"]
     if device != "auto" and device not in present:
         raise InputError(f"--device {device} is not available; choose from {', '.join(present)}")
     chosen = torch.device(present[0] if device == "auto" else device)
+    if chosen.type == "cuda" and parallel.count() > 1:
+        if chosen.index is not None or int(os.environ["LOCAL_WORLD_SIZE"]) > gpus:
+            raise InputError(f"under torchrun each process takes its own GPU, of the {gpus} here")
+        torch.cuda.set_device(chosen := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
     return Hardware(
         chosen,
         fastest_precision(chosen) if precision == "auto" else precision,

@@ -12,7 +12,7 @@ from duma import Duma
 from errors import InputError
 from hardware import Hardware
 
-HEADS = ("duma", "cls", "opt")
+HEADS = ("duma", "cls", "opt", "one-pass")
 
 
 class Reader(nn.Module):
@@ -24,23 +24,25 @@ class Reader(nn.Module):
             raise InputError("--head cls needs the pretrained pooler, and this model has none")
         config = encoder.config
         self.encoder, self.head = encoder, head
-        if head == "duma":
-            self.duma = Duma(config.hidden_size, config.num_attention_heads)
+        if head != "cls" and encoder.pooler is not None:
+            encoder.pooler.requires_grad_(False)  # or DDP would wait for its gradient
+        H = config.hidden_size
+        self.duma = Duma(H, config.num_attention_heads) if head in ("duma", "one-pass") else None
         self.dropout = nn.Dropout(config.classifier_dropout_prob)
-        self.classifier = nn.Linear(config.hidden_size * (2 if head == "duma" else 1), 1)
+        self.classifier = nn.Linear(2 * H if self.duma else H, 1)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Logits (B, U), -inf where a question has fewer options; and features, a row an option."""
-        sequences = batch.sequences
-        x = self.encoder.encode(batch.ids, batch.segments, sequences.position, sequences)  # (N, H)
-        if self.head == "duma":  # Wan; special tokens are in neither part
+        tokens = batch.ids, batch.segments, batch.positions, batch.sequences
+        if self.duma:  # Wan; special tokens are in neither part
+            x = self.encoder.encode(*tokens)  # (N, H)
             features = self.duma(x[batch.passage], batch.passages, x[batch.query], batch.queries)
-        elif self.head == "cls":  # the usual baseline: the pooled [CLS] state
-            assert self.encoder.pooler is not None
-            features = self.encoder.pooler(x[batch.marks]).tanh().float()
         else:  # Yu et al.: the [OPT] states, f^o in Eq. 1
-            features = x[batch.marks]
-        with torch.autocast(x.device.type, enabled=False):  # in 16 bits, close options would tie
+            features = self.encoder.encode(*tokens, only=(batch.marks, batch.marked))  # (M, H)
+        if self.head == "cls":  # the usual baseline: the [CLS] states, pooled
+            assert self.encoder.pooler is not None
+            features = self.encoder.pooler(features).tanh().float()
+        with torch.autocast(features.device.type, enabled=False):  # close options would tie
             scores = self.classifier(self.dropout(features)).squeeze(1)  # (M,)
         return batch.options.pad(scores, fill=-torch.inf), features
 
@@ -57,6 +59,5 @@ def read(
                 logits, features = reader(batch)
             counts = batch.options.lengths
             bar.update(len(counts))
-            yield from zip(
-                batch.options.unpad(logits).cpu().split(counts), features.cpu().split(counts)
-            )
+            parts = batch.options.unpad(logits).cpu().split(counts), features.cpu().split(counts)
+            yield from ((a.clone(), b.clone()) for a, b in zip(*parts))  # free of their batch

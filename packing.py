@@ -4,8 +4,14 @@ lengths [2, 3]     packed (N=5)   a a b b b     padded (S=2, T=3)   a a .
                                                                     b b b
 """
 
+import numpy as np
 import torch
 from torch import Tensor
+
+
+def send(values: np.ndarray | Tensor | list, device: torch.device) -> Tensor:
+    """An ordinary copy to a GPU would wait for all the work that is queued there."""
+    return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 
 
 class Packing:
@@ -17,10 +23,11 @@ class Packing:
         # gives zeros and not NaN.
         counts = torch.tensor(lengths).clamp(min=1)
         columns = torch.arange(int(counts.max()))
-        self.counts = counts.to(device)  # (S,)
-        self.mask = (columns < counts[:, None]).to(device)  # (S, T)
+        self.counts = send(counts, device)  # (S,)
+        self.mask = send(columns < counts[:, None], device)  # (S, T)
+        self.unseen: Tensor | None = None  # (S, T, T): whom a token may not attend to, if anyone
         real = columns < torch.tensor(lengths)[:, None]
-        self.sequence, self.position = real.nonzero().to(device).unbind(1)  # (N,) each
+        self.sequence, self.position = send(real.nonzero(), device).unbind(1)  # (N,) each
 
     def pad(self, x: Tensor, fill: float = 0.0) -> Tensor:
         """(N, ...) -> (S, T, ...)"""

@@ -22,6 +22,7 @@ import checkpoint
 import checks
 import files
 import hub
+import parallel
 from errors import InputError
 from model import Reader
 from report import Answers
@@ -77,12 +78,17 @@ class Progress:
 
     @contextmanager
     def whole_step(self) -> Iterator[None]:
-        with self.run.stopper.postponed():
-            yield
+        with self.run.stopper.postponed(), parallel.own_dropout(self.record.step):
             self.record.step += 1
+            yield
 
-    def check_finite(self, what: str, value: float, step: int) -> None:
+    def log(self, **row: float) -> None:
+        self.check_finite("the loss is", row["loss"])
+        self.run.log(system=self.system, step=self.record.step, **row)
+
+    def check_finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):
+            step = self.record.step
             kept = f" ({self.checkpoint} is kept)" if self.record.scores else ""
             raise InputError(
                 f"{self.system}, step {step}: {what} not finite; try a lower --lr, or --precision "
@@ -91,7 +97,7 @@ class Progress:
 
     def keep_if_best(self, dev: Answers) -> None:
         record = self.record
-        self.check_finite("the answers are", sum(map(sum, dev.probabilities)), record.step)
+        self.check_finite("the answers are", sum(map(sum, dev.probabilities)))
         with self.run.stopper.postponed():
             self.run.log(system=self.system, step=record.step, dev_accuracy=dev.accuracy)
             record.scores.append(dev.accuracy)
@@ -101,6 +107,7 @@ class Progress:
             self.write_best()
             tqdm.write(f"{self.system}, step {record.step}: {dev.accuracy:.1%} on dev")
 
+    @parallel.once
     def write_best(self) -> None:
         if self.record.best_step == self.record.step:
             layout, reads = self.run.layout, self.tasks.reads
@@ -114,6 +121,7 @@ class Progress:
         checks.at_chance(self.system, self.best)
         return self.reader
 
+    @parallel.once
     def save(self) -> None:
         run, device = self.run, self.run.hardware.device
         run.records[self.system] = asdict(self.record)
@@ -142,8 +150,7 @@ class Progress:
             run.started -= state["seconds"]
             logged = state["log_bytes"]
             print(f"Resuming after {run.stopped_in}, step {run.records[run.stopped_in]['step']}.")
-        with run.log_file.open("ab") as log:
-            log.truncate(min(logged, log.tell()))
+        run.cut_log(logged)
 
     def restore(self, state: dict[str, Any]) -> None:
         device = self.run.hardware.device

@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import checkpoint
 import files
+import parallel
 import report
 import resume
 import tasks
@@ -27,6 +28,7 @@ def scored(run: Run) -> Iterator[tuple[str, str, dict[str, Answers]]]:
                     yield f"{key}/{group}", f"{corpus.title(split)}, {group}", part
 
 
+@parallel.once
 def write(run: Run) -> None:
     results = {
         "format_version": checkpoint.FORMAT_VERSION,

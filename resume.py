@@ -19,7 +19,8 @@ RESULTS = "results.json"
 
 # Paths may move, so the data and the model are compared by content. The others change how the
 # same sums are done, and a run that is out of memory needs them.
-MAY_DIFFER = {"out", "resume", "data", "encoding", "model", "device", "micro_tokens"}
+MAY_DIFFER = {"out", "data", "encoding", "model"}
+MAY_DIFFER |= {"device", "micro_tokens", "activation_checkpointing"}
 
 
 def is_unused(folder: Path) -> bool:

@@ -16,6 +16,7 @@ import torch
 import checkpoint
 import files
 import hardware
+import parallel
 import resume
 import tasks
 import tokenizer
@@ -80,16 +81,20 @@ class Run:
     def pretrained_reader(self) -> Reader:
         torch.manual_seed(self.args.seed)
         encoder = Albert.from_pretrained(self.args.model, self.args.dropout)
+        encoder.recompute = self.args.activation_checkpointing
         return Reader(encoder, self.args.head).to(self.hardware.device)
 
     def begin(self) -> None:
-        if not self.args.out:
-            self.folder = resume.new_folder(self.args.mode)
-        elif not self.args.resume:
-            resume.check_unused(self.folder)  # again: another run may have taken it meanwhile
-        files.write_json(self.folder / resume.PLAN, self.plan)
-        self.begun = True
+        self.folder, self.begun = self.claim_folder(), True
         print(f"Writing to {self.folder}.")
+
+    @parallel.once
+    def claim_folder(self) -> Path:
+        folder = self.folder if self.args.out else resume.new_folder(self.args.mode)
+        if not self.args.resume:
+            resume.check_unused(folder)  # again: another run may have taken it meanwhile
+        files.write_json(folder / resume.PLAN, self.plan)
+        return folder
 
     @contextmanager
     def stoppable(self) -> Iterator[None]:
@@ -107,8 +112,14 @@ class Run:
         return self.folder / "log.jsonl"
 
     def log(self, **row: Any) -> None:
-        with self.log_file.open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"time": time.time(), **row}) + "\n")
+        if parallel.rank() == 0:
+            with self.log_file.open("a", encoding="utf-8") as file:
+                file.write(json.dumps({"time": time.time(), **row}) + "\n")
+
+    @parallel.once
+    def cut_log(self, size: int) -> None:
+        with self.log_file.open("ab") as file:
+            file.truncate(min(size, file.tell()))
 
     def record(self, system: str, split: str, answers: Answers) -> None:
         self.answers.setdefault(system, {})[split] = answers

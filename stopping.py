@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import parallel
+
 
 class Stopper:
     def __init__(self) -> None:
@@ -24,7 +26,7 @@ class Stopper:
     def handle(self, number: int, frame: object) -> None:
         if not self.signal:
             self.signal, self.received = number, time.monotonic()
-            if not self.busy:
+            if not self.busy and parallel.count() == 1:  # several must agree where to stop
                 raise KeyboardInterrupt
         # A second Ctrl-C means "now". Launchers repeat a signal at once, and that does not.
         elif number == signal.SIGINT and time.monotonic() - self.received > 1:
@@ -36,5 +38,6 @@ class Stopper:
         self.busy = True
         yield
         self.busy = False
-        if self.signal:
+        if number := max(parallel.from_all(self.signal)):
+            self.signal = number
             raise KeyboardInterrupt

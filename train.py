@@ -9,9 +9,10 @@ from itertools import islice
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
+import parallel
 import results
 import resume
 from data import Batch, Example, micro_batches, sample_batches
@@ -19,7 +20,9 @@ from distill import Discriminator, TeacherCache, afl_loss, kd_loss
 from errors import one_line_errors
 from eval import answer
 from flags import parse_flags
+from hardware import Hardware
 from model import Reader
+from packing import send
 from progress import Progress
 from runs import Run
 from tasks import Tasks
@@ -32,7 +35,7 @@ Objective = Callable[[Batch, Tensor, Tensor], dict[str, Tensor]]
 
 
 def cross_entropy(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
-    answers = torch.tensor([e.question.answer for e in batch.examples], device=logits.device)
+    answers = send([example.question.answer for example in batch.examples], logits.device)
     return {"loss": F.cross_entropy(logits, answers)}
 
 
@@ -56,6 +59,35 @@ def adamw(reader: Reader) -> torch.optim.AdamW:
     return torch.optim.AdamW(groups, fused=True)
 
 
+def train_step(
+    model: nn.Module,
+    examples: list[Example],
+    objective: Objective,
+    optimizer: torch.optim.Optimizer,
+    scaler: torch.amp.GradScaler,
+    machine: Hardware,
+) -> dict[str, float]:
+    """Forward, backward, clip, step. The batch goes through in parts that fit the memory."""
+    model.train()
+    losses: dict[str, Tensor] = {}
+    examples, weight = parallel.share(examples)  # alone: all of them, and 1 / their number
+    parts = micro_batches(examples, machine.micro_tokens, machine.device)
+    for batch in parallel.accumulating(model, parts):
+        with machine.autocast():
+            logits, features = model(batch)
+        terms = objective(batch, logits, features)
+        share = weight * len(batch.examples)  # so the gradients add up to the batch's
+        scaler.scale(terms["loss"] * share).backward()
+        for name, term in terms.items():
+            losses[name] = losses.get(name, 0.0) + term.detach() * share
+    scaler.unscale_(optimizer)
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    scaler.step(optimizer)
+    scaler.update()
+    optimizer.zero_grad()
+    return parallel.means(losses)
+
+
 def fit(
     run: Run,
     system: str,
@@ -77,32 +109,9 @@ def fit(
     evaluations = [*range(eval_every, steps, eval_every), steps]
     torch.manual_seed(args.seed + phase)
     optimizer, scaler = adamw(reader), machine.scaler()
-
-    def learn(examples: list[Example], step: int) -> float:
-        lr = args.lr * schedule(step, steps)
-        for group in optimizer.param_groups:
-            group["lr"] = lr
-        reader.train()
-        losses: dict[str, float] = {}
-        for batch in micro_batches(examples, machine.micro_tokens, machine.device):
-            with machine.autocast():
-                logits, features = reader(batch)
-            terms = objective(batch, logits, features)
-            share = len(batch.examples) / len(examples)  # so the gradients add up to the batch's
-            scaler.scale(terms["loss"] * share).backward()
-            for name, term in terms.items():
-                losses[name] = losses.get(name, 0.0) + term.item() * share
-        progress.check_finite("the loss is", losses["loss"], step)
-        scaler.unscale_(optimizer)
-        torch.nn.utils.clip_grad_norm_(reader.parameters(), 1.0)
-        scaler.step(optimizer)
-        scaler.update()
-        optimizer.zero_grad()
-        run.log(system=system, step=step, lr=lr, tokens=sum(e.tokens for e in examples), **losses)
-        return losses["loss"]
-
     progress = Progress(run, system, reader, tasks, optimizer, scaler, *also_trained)
     done = progress.record  # nothing, unless the run is resumed
+    model = parallel.wrap(reader)  # the reader itself, unless torchrun started several processes
     batches = sample_batches(tasks.train, args.batch_size, seed=f"{args.seed} {phase}")
     batches = islice(batches, done.step, None)
 
@@ -110,10 +119,14 @@ def fit(
     with bar, progress.saved_if_stopped():
         for evaluation in evaluations[len(done.scores) :]:
             for step in range(done.step + 1, evaluation + 1):
+                examples, lr = next(batches), args.lr * schedule(step, steps)
+                for group in optimizer.param_groups:
+                    group["lr"] = lr
                 with progress.whole_step():
                     before_step(step - 1)
-                    loss = learn(next(batches), step)
-                bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
+                    losses = train_step(model, examples, objective, optimizer, scaler, machine)
+                    progress.log(lr=lr, tokens=sum(e.tokens for e in examples), **losses)
+                bar.set_postfix(loss=f"{losses['loss']:.3f}", refresh=False)
                 bar.update()
             progress.keep_if_best(answer(reader, tasks.scored["dev"], machine))
     return progress.load_best()
@@ -192,6 +205,7 @@ RECIPES = {"multitask": multitask, "mskdts": mskdts}
 
 
 @one_line_errors()
+@parallel.together()
 def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
     args = parse_flags(argv)

@@ -107,10 +107,11 @@ def random_questions(count):
         yield replace(QUESTION, passage=text(8), question=text(4), options=options)
 
 
-@pytest.mark.parametrize("head", ["duma", "opt"])
+@pytest.mark.parametrize("head", ["duma", "opt", "one-pass"])
 @pytest.mark.parametrize("model", ["tiny", "tiny_bert"])
 def test_any_question_fits_and_is_cut_only_at_the_ends(request, model, head):
     tok, rng = tokenizer.load(request.getfixturevalue(model)), random.Random(0)
+    mark = {"duma": tok.cls_id, "opt": tok.opt_id, "one-pass": tok.sep_id}[head]
     for question in random_questions(300):
         max_len, passage = rng.randint(24, 200), tok.encode(question.passage)
         sequences = Layout(tok, head, max_len)(question).sequences
@@ -125,7 +126,7 @@ def test_any_question_fits_and_is_cut_only_at_the_ends(request, model, head):
                 tok.cls_id,
                 *[tok.sep_id] * 2,
             )
-            assert set(s.ids[s.marks]) == {tok.opt_id if head == "opt" else tok.cls_id}
+            assert set(s.ids[s.marks]) == {mark}
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -68,13 +68,13 @@ def go_on(run, *flags):
 @pytest.mark.parametrize(
     "mode, owner, name, nth",
     [
-        ("multitask", train, "schedule", 1),  # before any state is saved
-        ("multitask", train, "schedule", 4),
+        ("multitask", train, "train_step", 1),  # before any state is saved
+        ("multitask", train, "train_step", 4),
         ("multitask", train, "answer", 2),
         ("multitask", train, "answer", 4),  # on test
         ("multitask", checkpoint, "save", 1),  # between the state and its checkpoint
         ("multitask", files, "write_json", 2),  # with the checkpoint half written
-        *[("mskdts", train, "schedule", step) for step in (3, 7, 11, 13, 17, 19, 24)],
+        *[("mskdts", train, "train_step", step) for step in (3, 7, 11, 13, 17, 19, 24)],
         ("mskdts", train, "TeacherCache", 1),
         ("mskdts", Discriminator, "fit", 2),
         ("mskdts", train, "score", 3),
@@ -87,14 +87,14 @@ def test_a_resumed_run_equals_an_unbroken_one(stopped, unbroken, mode, owner, na
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_and_in_mixed_precision_with_bert(stopped, run_train, tiny_bert, precision):
     flags = ["--precision", precision, "--model", tiny_bert]
-    run = stopped(train, "schedule", 3, ctrl_c, *flags)
+    run = stopped(train, "train_step", 3, ctrl_c, *flags)
     assert go_on(run) == kills.outcome(run_train(*FLAGS, *flags))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_loses_no_step_even_if_it_comes_twice(stopped, capsys, number):
     handler = signal.getsignal(number)
-    run = stopped(train, "schedule", 3, lambda: [signal.raise_signal(number) for _ in range(2)])
+    run = stopped(train, "train_step", 3, lambda: [signal.raise_signal(number) for _ in range(2)])
     assert stopped.error.code == 128 + number and signal.getsignal(number) == handler
     assert f"--resume {run}" in capsys.readouterr().err
     so_far = (run / "log.jsonl").read_bytes()
@@ -112,7 +112,7 @@ def test_a_hard_kill_at_a_random_moment(tiny, colours, tmp_path, monkeypatch):
 def test_the_same_command_starts_resumes_and_then_has_nothing_to_do(
     stopped, run_train, unbroken, capsys
 ):
-    run = stopped(train, "schedule", 4, crash, "--resume")
+    run = stopped(train, "train_step", 4, crash, "--resume")
     for said in ("Resuming after multitask, step 2", "already finished"):
         run_train(*FLAGS, "--resume", "--out", run)
         assert said in capsys.readouterr().out and kills.outcome(run) == unbroken["multitask"]
@@ -120,7 +120,7 @@ def test_the_same_command_starts_resumes_and_then_has_nothing_to_do(
 
 
 def test_other_settings_are_refused_by_name(stopped, colours, tiny_bert, tmp_path, unbroken):
-    run = stopped(train, "schedule", 4, ctrl_c)
+    run = stopped(train, "train_step", 4, ctrl_c)
     moved, edited = (shutil.copytree(colours, tmp_path / name) for name in ("moved", "edited"))
     write_jsonl(edited / "train.jsonl", colour_rows(96, "other"))
     before = {file: file.read_bytes() for file in run.rglob("*.*")}
@@ -139,7 +139,7 @@ def test_other_settings_are_refused_by_name(stopped, colours, tiny_bert, tmp_pat
 
 
 def test_what_cannot_be_resumed_says_why(stopped, tmp_path):
-    run = stopped(train, "schedule", 4, ctrl_c)
+    run = stopped(train, "train_step", 4, ctrl_c)
     state, plan = run / resume.STATE, run / resume.PLAN
     newer = json.dumps(json.loads(plan.read_text()) | {"format_version": 2})
     for damage, message in [
@@ -156,26 +156,28 @@ def test_what_cannot_be_resumed_says_why(stopped, tmp_path):
 
 def test_a_new_run_never_takes_an_old_folder(stopped, run_train, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="is not empty.*--resume"):
-        run_train("--out", stopped(train, "schedule", 1, crash))
+        run_train("--out", stopped(train, "train_step", 1, crash))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(resume.time, "strftime", lambda _: "now")
     assert [resume.new_folder("x") for _ in range(2)] == [Path("runs/x-now"), Path("runs/x-now-2")]
 
 
-@pytest.mark.parametrize("name, what", [("schedule", "the loss is"), ("answer", "the answers are")])
+@pytest.mark.parametrize(
+    "name, what", [("train_step", "the loss is"), ("answer", "the answers are")]
+)
 def test_nan_leaves_the_good_checkpoint(stopped, monkeypatch, name, what):
     def diverge():
         monkeypatch.setattr(Reader, "forward", lambda *a: [x * torch.nan for x in forward(*a)])
 
     forward = Reader.forward
-    run = stopped(train, name, 3 if name == "schedule" else 2, diverge)
+    run = stopped(train, name, 3 if name == "train_step" else 2, diverge)
     assert f"{what} not finite; try a lower --lr" in stopped.error.code
     assert all(p.isfinite().all() for p in checkpoint.load(run)[0].parameters())
     assert read_jsonl(run / "predictions/multitask-dev.jsonl")[0]["probabilities"][0] > 0
 
 
 def test_out_of_memory_can_go_on_with_smaller_micro_batches(stopped, capsys):
-    run = stopped(train, "schedule", 4, lambda: torch.empty(sys.maxsize // 8))
+    run = stopped(train, "train_step", 4, lambda: torch.empty(sys.maxsize // 8))
     assert "out of memory" in stopped.error.code and "--micro-tokens" in stopped.error.code
     go_on(run, "--micro-tokens=50")
     assert "bit for bit" in capsys.readouterr().err

@@ -1,0 +1,117 @@
+"""Several processes under torchrun. With one process, everything here does nothing.
+
+Each process holds the whole model and draws the same batches, then works on its share of each.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from errors import InputError
+
+Arguments = ParamSpec("Arguments")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if count() > 1 else 0
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Join the other processes, if torchrun started any. Only the first one prints."""
+    with ExitStack() as stack:
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            gpus = torch.cuda.is_available() and dist.is_nccl_available()
+            dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo")
+            stack.callback(dist.destroy_process_group)
+        if rank() > 0:
+            nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
+            stack.enter_context(redirect_stdout(nowhere))
+            stack.enter_context(redirect_stderr(nowhere))
+        yield
+
+
+def from_all(value: Item) -> list[Item]:
+    """Every process's `value`. Nobody goes on until all have given theirs."""
+    values = [value] * count()
+    if count() > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
+def once(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """When all have arrived, the first process calls `function`. All get its result, or error."""
+
+    @wraps(function)
+    def first_only(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        from_all(None)
+        try:
+            result: Any = function(*args, **kwargs) if rank() == 0 else None
+        except (InputError, OSError) as error:
+            result = error
+        if isinstance(result := from_all(result)[0], Exception):
+            raise result
+        return result
+
+    return first_only
+
+
+def spread(work: Callable[[list[Item]], Iterable[Result]], items: list[Item]) -> list[Result]:
+    """A result for each item, in order. Each item is worked on by exactly one process."""
+    mine = items[rank() :: count()]
+    parts = from_all(list(work(mine)) if mine else [])
+    return [parts[i % count()][i // count()] for i in range(len(items))]
+
+
+def share(batch: list[Item]) -> tuple[list[Item], float]:
+    """This process's part of a batch, and each item's weight in its loss.
+
+    DDP averages the processes' gradients, so the weights make up for that. It also waits for
+    every process, so one that has no part goes through the first item with no weight.
+    """
+    mine = batch[rank() :: count()]
+    return (mine, count() / len(batch)) if mine else (batch[:1], 0.0)
+
+
+def wrap(model: nn.Module) -> nn.Module:
+    return DistributedDataParallel(model) if count() > 1 else model
+
+
+def accumulating(model: nn.Module, batches: Iterable[Item]) -> Iterator[Item]:
+    """The micro-batches. Gradients are exchanged only in the backward pass of the last."""
+    *earlier, last = batches
+    with model.no_sync() if isinstance(model, DistributedDataParallel) else ExitStack():
+        yield from earlier
+    yield last
+
+
+def means(terms: dict[str, Tensor]) -> dict[str, float]:
+    """Averaged over the processes. This is where a step waits for the GPU."""
+    values = torch.stack(list(terms.values())).cpu()
+    if count() > 1:
+        dist.all_reduce(values)
+    return dict(zip(terms, (values / count()).tolist()))
+
+
+@contextmanager
+def own_dropout(step: int) -> Iterator[None]:
+    """Each process draws other masks, and then all are back at one random state, which is saved."""
+    if count() == 1:
+        yield
+        return
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(hash((torch.initial_seed(), step, rank())))
+        yield

@@ -1,0 +1,71 @@
+"""Two gloo processes on this machine, started by torchrun."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+from conftest import colour_rows, read_jsonl, results, write_jsonl
+
+import train
+from experiments import kills
+
+
+@pytest.fixture(scope="module")
+def flags(tiny, tmp_path_factory):
+    """Sizes that two do not divide: each epoch has a batch of one, which leaves a process idle."""
+    data = tmp_path_factory.mktemp("odd")
+    for split, count in {"train": 11, "dev": 7, "test": 1}.items():
+        write_jsonl(data / f"{split}.jsonl", colour_rows(count, split))
+    sizes = ["--batch-size=5", "--micro-tokens=70", "--lr=3e-3", "--steps=8"]
+    return ["--model", tiny, "--data", data, data, *sizes, "--device=cpu", "--precision=fp32"]
+
+
+def torchrun(*flags):
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    return subprocess.Popen(
+        [sys.executable, *launcher, train.__file__, *map(str, flags)],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+    )
+
+
+def finish(*flags):
+    process = torchrun(*flags)
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 0, output
+    return output
+
+
+@pytest.mark.parametrize("mode", train.RECIPES)
+def test_two_processes_give_one_processs_probabilities(flags, run_train, tmp_path, mode):
+    flags = [*flags, "--mode", mode, "--dropout=0", "--activation-checkpointing"]
+    one, two = run_train(*flags), tmp_path
+    assert finish(*flags, "--out", two).count("Saved in") == 1
+    assert results(two)["n"] == results(one)["n"] and "2 processes" in results(two)["hardware"]
+    for file in (one / "predictions").iterdir():
+        for a, b in zip(read_jsonl(file), read_jsonl(two / "predictions" / file.name), strict=True):
+            assert a["id"] == b["id"]
+            assert a["probabilities"] == pytest.approx(b["probabilities"], abs=5e-3)
+    for a, b in zip(read_jsonl(one / "log.jsonl"), read_jsonl(two / "log.jsonl"), strict=True):
+        assert a.get("tokens") == b.get("tokens")
+        assert a.get("loss", 0) == pytest.approx(b.get("loss", 0), rel=1e-3)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows sends no SIGTERM")
+def test_two_processes_resume_bit_for_bit(flags, tmp_path):
+    flags = [*flags, "--mode=mskdts", "--dropout=0.1", "--steps=30"]
+    finish(*flags, "--out", tmp_path / "unbroken")
+    process, log = torchrun(*flags, "--out", tmp_path / "run"), tmp_path / "run/log.jsonl"
+    while process.poll() is None and not (log.exists() and b"distilled" in log.read_bytes()):
+        time.sleep(0.01)
+    process.terminate()
+    assert "to go on" in process.communicate(timeout=300)[0]
+    so_far = log.read_bytes()
+    finish("--resume", tmp_path / "run")
+    assert log.read_bytes().startswith(so_far)
+    assert kills.outcome(tmp_path / "run") == kills.outcome(tmp_path / "unbroken")
