@@ -6,18 +6,19 @@ a new first word, so that no copy is spared its tokenizing. Needs Linux or macOS
 
 import argparse
 import json
-import multiprocessing
-import resource
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
+
+import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import corpora
 from errors import one_line_errors
+from experiments import measure
 from flags import parse_flags
 from runs import Run
 
@@ -38,16 +39,20 @@ def copy(source: str, times: int, folder: Path) -> str:
     return str(folder)
 
 
-def measure(source: str, model: str) -> str:
+def read(source: str, model: str) -> str:
     """All that train.py does before it loads the weights."""
     start = time.perf_counter()
     run = Run(parse_flags(["--preset=paper", f"--data={source}", f"--model={model}"]), ["load.py"])
     tasks = run.lay_out("passage")
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    gigabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    gigabytes = measure.peak_gigabytes(torch.device("cpu"))
     count = sum(map(len, [*tasks.train, *tasks.scored.values()]))
     return f"{count:,} questions, {seconds:.1f} s, {gigabytes:.2f} GB at the peak"
+
+
+def apart(function: Callable[..., str], *args: object) -> str:
+    with measure.process() as process:
+        return process.submit(function, *args).result()
 
 
 @one_line_errors()
@@ -56,13 +61,11 @@ def main() -> None:
     parser.add_argument("--data", default="race", help="as for train.py (default: race)")
     parser.add_argument("--model", default="albert/albert-base-v2", help="whose tokenizer to use")
     args = parser.parse_args()
-    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
-    with fresh, tempfile.TemporaryDirectory() as scratch:
-        lines = [f"as given: {fresh.submit(measure, args.data, args.model).result()}"]
+    with tempfile.TemporaryDirectory() as scratch:
+        lines = [f"as given: {apart(read, args.data, args.model)}"]
         for times in (1, 10):
-            folder = fresh.submit(copy, args.data, times, Path(scratch, f"x{times}")).result()
-            result = fresh.submit(measure, folder, args.model).result()
-            lines.append(f"{times} x, as JSON Lines: {result}")
+            folder = apart(copy, args.data, times, Path(scratch, f"x{times}"))
+            lines.append(f"{times} x, as JSON Lines: {apart(read, folder, args.model)}")
     print("", *lines, sep="\n")
 
 
