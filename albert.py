@@ -24,6 +24,8 @@ from packing import Packing
 
 ACTIVATIONS = {"gelu_new": nn.GELU(approximate="tanh"), "gelu": nn.GELU(), "relu": nn.ReLU()}
 
+Rows = tuple[Tensor, Packing]  # some of the N rows, and how many of them each sequence has
+
 
 @dataclass(frozen=True)
 class Config:
@@ -60,7 +62,7 @@ class Config:
 
 
 class Attention(nn.Module):
-    """Multi-head attention: each sequence of x reads the matching sequence of the context."""
+    """Multi-head attention: each sequence of queries reads the matching sequence of keys."""
 
     def __init__(self, width: int, heads: int, dropout: float = 0.0) -> None:
         super().__init__()
@@ -70,13 +72,15 @@ class Attention(nn.Module):
         self.heads = heads
         self.dropout = dropout
 
-    def forward(self, x: Tensor, xs: Packing, context: Tensor, contexts: Packing) -> Tensor:
-        q = self.query(x).unflatten(1, (self.heads, -1))  # (N, H) -> (N, A, H/A)
-        k = self.key(context).unflatten(1, (self.heads, -1))
-        v = self.value(context).unflatten(1, (self.heads, -1))
-        attend = attend_in_turn if x.device.type == "cpu" else attend_at_once
+    def project(self, x: Tensor) -> list[Tensor]:
+        """Every token's query, key and value: (N, H) -> three of (N, A, H/A)."""
+        linears = self.query, self.key, self.value
+        return [linear(x).unflatten(1, (self.heads, -1)) for linear in linears]
+
+    def forward(self, q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing) -> Tensor:
+        attend = attend_in_turn if q.device.type == "cpu" else attend_at_once
         dropout = self.dropout if self.training else 0.0
-        return attend(q, k, v, xs, contexts, dropout).flatten(1)  # (N, A, H/A) -> (N, H)
+        return attend(q, k, v, queries, keys, dropout).flatten(1)  # (N, A, H/A) -> (N, H)
 
 
 def attend_in_turn(
@@ -125,13 +129,12 @@ class Layer(nn.Module):
         self.ffn_dropout = self.dropout if config.model_type == "bert" else nn.Identity()
         self.ffn_norm = nn.LayerNorm(H, config.layer_norm_eps)
 
-    def forward(self, x: Tensor, xs: Packing, context: Tensor, contexts: Packing) -> Tensor:
-        """New states for x, which is the context or just some of its rows."""
-        return self.digest(x, self.attention(x, xs, context, contexts))
-
-    def digest(self, x: Tensor, attended: Tensor) -> Tensor:
-        """The part that treats each token by itself."""
-        attended = self.attention_out(attended)
+    def forward(self, x: Tensor, sequences: Packing, only: Rows | None) -> Tensor:
+        (q, k, v), queries = self.attention.project(x), sequences
+        if only:  # these rows still read all the others
+            rows, queries = only
+            x, q = x[rows], q[rows]
+        attended = self.attention_out(self.attention(q, k, v, queries, sequences))
         x = self.attention_norm(x + self.dropout(attended))
         return self.ffn_norm(x + self.ffn_dropout(self.ffn_out(self.activation(self.ffn_in(x)))))
 
@@ -159,7 +162,7 @@ class Albert(nn.Module):
         segments: Tensor,
         positions: Tensor,
         sequences: Packing,
-        only: tuple[Tensor, Packing] | None = None,
+        only: Rows | None = None,
     ) -> Tensor:
         """Packed tokens, (N,) each, to their states (N, H), or to those of `only` some rows."""
         x = self.words(ids) + self.segments(segments) + self.positions(positions)  # (N, E)
@@ -169,11 +172,11 @@ class Albert(nn.Module):
         for depth in depths:
             layer = self.layers[depth % len(self.layers)]
             # No layer reads the last one's output, so it computes just the rows that are wanted.
-            rows = (x[only[0]], only[1]) if only and depth == depths[-1] else (x, sequences)
+            inputs = x, sequences, only if depth == depths[-1] else None
             if self.recompute and self.training:
-                x = checkpoint(layer, *rows, x, sequences, use_reentrant=False)
+                x = checkpoint(layer, *inputs, use_reentrant=False)
             else:
-                x = layer(*rows, x, sequences)
+                x = layer(*inputs)
         return x
 
     def forward(self, input_ids: Tensor, token_type_ids: Tensor, attention_mask: Tensor) -> Tensor:

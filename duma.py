@@ -19,11 +19,16 @@ class Duma(nn.Module):
         self.attention = Attention(width, heads)
 
     def forward(
-        self, passage: Tensor, passages: Packing, query: Tensor, queries: Packing
+        self, x: Tensor, passage: Tensor, passages: Packing, query: Tensor, queries: Packing
     ) -> Tensor:
-        """Packed states of M passages and M queries (question + option) to features (M, 2H)."""
-        passage_reads_query = self.attention(passage, passages, query, queries)
-        query_reads_passage = self.attention(query, queries, passage, passages)
+        """States (N, H) and the rows of M passages and queries (question + option) to (M, 2H)."""
+        projected = self.attention.project(x)
+        # In one pass a passage's rows come once for each option. Going back, x[rows] would add up
+        # their gradients in no fixed order, and a run could not be repeated to the bit.
+        passage_q, passage_k, passage_v = (part.index_select(0, passage) for part in projected)
+        query_q, query_k, query_v = (part.index_select(0, query) for part in projected)
+        passage_reads_query = self.attention(passage_q, query_k, query_v, passages, queries)
+        query_reads_passage = self.attention(query_q, passage_k, passage_v, queries, passages)
         # The authors' code averages over padding too, so a question's logits change with the
         # longest passage beside it. These means cover real tokens only.
         pooled = [passages.mean(passage_reads_query), queries.mean(query_reads_passage)]

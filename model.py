@@ -36,7 +36,7 @@ class Reader(nn.Module):
         tokens = batch.ids, batch.segments, batch.positions, batch.sequences
         if self.duma:  # Wan; special tokens are in neither part
             x = self.encoder.encode(*tokens)  # (N, H)
-            features = self.duma(x[batch.passage], batch.passages, x[batch.query], batch.queries)
+            features = self.duma(x, batch.passage, batch.passages, batch.query, batch.queries)
         else:  # Yu et al.: the [OPT] states, f^o in Eq. 1
             features = self.encoder.encode(*tokens, only=(batch.marks, batch.marked))  # (M, H)
         if self.head == "cls":  # the usual baseline: the [CLS] states, pooled

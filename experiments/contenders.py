@@ -48,10 +48,10 @@ class Contender:
             rows = [T] * self.config.num_hidden_layers
             if isinstance(self, Ours) and self.head == "cls":
                 rows[-1] = 1
-            total += sum(2 * H * (T * H + R * (H + wide + T)) for R in rows)
-            for branch in (s.branches or [range(0)]) if self.head != "cls" else []:
-                P, Q = len(s.passage), len(s.query) + len(branch)
-                total += 3 * H * H * (P + Q) + 4 * H * P * Q
+            total += sum(3 * T * H * H + R * H * (2 * T + H + 2 * wide) for R in rows)
+            if self.head != "cls":  # DUMA
+                queries = sum(len(s.query) + len(branch) for branch in s.branches or [range(0)])
+                total += 3 * T * H * H + 4 * H * len(s.passage) * queries
         return 2 * 3 * total  # going back costs twice as much again
 
 

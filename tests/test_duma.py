@@ -18,5 +18,6 @@ def test_duma_is_one_multi_head_attention_used_both_ways_then_averaged():
         torch.cat([reference(p, q, q)[0].mean(0), reference(q, p, p)[0].mean(0)])
         for p, q in zip(passage.split([7, 2]), query.split([1, 4]))
     ]
-    got = duma(passage, Packing([7, 2], CPU), query, Packing([1, 4], CPU))
+    x, rows = torch.cat([passage, query]), torch.arange(14)
+    got = duma(x, rows[:9], Packing([7, 2], CPU), rows[9:], Packing([1, 4], CPU))
     torch.testing.assert_close(got, torch.stack(expected))
