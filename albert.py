@@ -78,33 +78,39 @@ class Attention(nn.Module):
         return [linear(x).unflatten(1, (self.heads, -1)) for linear in linears]
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing) -> Tensor:
-        attend = attend_in_turn if q.device.type == "cpu" else attend_at_once
+        function = attend_in_turn if q.device.type == "cpu" else attend_at_once
         dropout = self.dropout if self.training else 0.0
-        return attend(q, k, v, queries, keys, dropout).flatten(1)  # (N, A, H/A) -> (N, H)
+        return function(q, k, v, queries, keys, dropout).flatten(1)  # (N, A, H/A) -> (N, H)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
+    """softmax(Q Kᵀ / √d) V, on (S, A, T, H/A). F.scaled_dot_product_attention is this, fused."""
+    scores = (q / q.shape[-1] ** 0.5) @ k.mT  # (S, A, T, T)
+    if mask is not None:
+        scores = scores.masked_fill(~mask, -torch.inf)
+    return F.dropout(scores.softmax(-1), dropout) @ v
 
 
 def attend_in_turn(
     q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing, dropout: float
 ) -> Tensor:
-    """softmax(Q Kᵀ / √d) V, a sequence at a time: one keeps a CPU busy, with no padding."""
-    q = q * q.shape[-1] ** -0.5
+    """A sequence at a time: one keeps a CPU busy, with no padding."""
+    # On a CPU, the fused form has been shown to pay only in fp32.
+    function = F.scaled_dot_product_attention if q.dtype == torch.float32 else attend
     outputs = []
     sequences = zip(q.split(queries.lengths), k.split(keys.lengths), v.split(keys.lengths))
     for i, parts in enumerate(sequences):
-        q_i, k_i, v_i = (part.transpose(0, 1) for part in parts)  # (T, A, H/A) -> (A, T, H/A)
-        scores = q_i @ k_i.mT  # (A, T, T)
-        if keys.unseen is not None:
-            T = keys.lengths[i]
-            scores = scores.masked_fill(keys.unseen[i, :T, :T], -torch.inf)
-        weights = F.dropout(scores.softmax(-1), dropout)
-        outputs.append((weights @ v_i).transpose(0, 1))
+        q_i, k_i, v_i = (part.transpose(0, 1)[None] for part in parts)  # (1, A, T, H/A) each
+        T = keys.lengths[i]
+        mask = None if keys.unseen is None else ~keys.unseen[i, :T, :T]
+        outputs.append(function(q_i, k_i, v_i, mask, dropout).squeeze(0).transpose(0, 1))
     return torch.cat(outputs)
 
 
 def attend_at_once(
     q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing, dropout: float
 ) -> Tensor:
-    """The same in one call, for a GPU. Only this step sees padding."""
+    """All sequences in one call, for a GPU. Only this step sees padding."""
     q, k, v = (x.transpose(1, 2) for x in (queries.pad(q), keys.pad(k), keys.pad(v)))
     mask = keys.mask[:, None, None, :]  # (S, 1, 1, T) against scores of (S, A, T, T)
     if keys.unseen is not None:

@@ -10,6 +10,7 @@ import torch
 from conftest import CPU, MIXED
 from torch.utils.flop_counter import FlopCounterMode
 
+import albert
 from experiments import bench, contenders
 from hardware import Hardware
 
@@ -32,7 +33,9 @@ def test_the_peers_compute_our_gradients(tiny, name):
 
 
 @pytest.mark.parametrize("name", contenders.HEADS)
-def test_the_flop_formula_is_torchs_count(tiny, name):
+def test_the_flop_formula_is_torchs_count(tiny, name, monkeypatch):
+    # The counter cannot see into the fused attention.
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", albert.attend)
     contender = contenders.build(name, str(tiny), MACHINE, 8)
     [batch] = contender.batches(QUESTIONS)
     with FlopCounterMode(display=False) as counter:

@@ -88,6 +88,13 @@ def test_the_gpus_attention_gives_the_same_reader(tiny, tok, head, monkeypatch):
 
 
 @pytest.mark.parametrize("head", HEADS)
+def test_the_written_attention_equals_the_fused(tiny, tok, head, monkeypatch):
+    expected = logits_and_gradients(new_reader(tiny, head), tok)
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", albert.attend)
+    torch.testing.assert_close(logits_and_gradients(new_reader(tiny, head), tok), expected)
+
+
+@pytest.mark.parametrize("head", HEADS)
 def test_activation_checkpointing_computes_again_and_changes_nothing(tiny, tok, head):
     reader, calls = Reader(albert.Albert.from_pretrained(tiny, dropout=0.2), head), []
     expected = logits_and_gradients(reader, tok)
