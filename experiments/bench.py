@@ -190,10 +190,12 @@ def main() -> None:
     sample = random.Random(1).choices(questions, k=size // 2 + 1)
     trials = tune(setup, sample, began + args.seconds / 4) if PEER in args.only else []
     with ExitStack() as stack:
-        processes: dict[str, Executor] = {}
-        for name in args.only:
-            processes[name] = process = stack.enter_context(measure.process())
-            process.submit(enter, name, *setup).result()
+        processes: dict[str, Executor] = {
+            name: stack.enter_context(measure.process()) for name in args.only
+        }
+        for loading in [process.submit(enter, name, *setup) for name, process in processes.items()]:
+            loading.result()
+        for name, process in processes.items():
             process.submit(warm_up, fastest(trials) if name == PEER else {}, sample).result()
         turns = take_rounds(processes, questions, size, began + args.seconds)
     if not turns:
