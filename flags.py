@@ -128,7 +128,7 @@ def build_parser() -> argparse.ArgumentParser:
         choices=HEADS,
         help="what scores an option: duma, co-attention (multitask's default); cls, the [CLS] "
         "baseline; opt, the [OPT] states (mskdts's default); one-pass, co-attention with "
-        "the passage encoded once for all options, which is about three times as fast as duma",
+        "the passage encoded once for all options, which is two to three times as fast as duma",
     )
     add("--out", metavar="FOLDER", help="a new or empty run folder (default: runs/MODE-DATE-TIME)")
     add(

@@ -6,6 +6,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import corpora
@@ -41,6 +43,7 @@ def main() -> None:
         layout(q) for q in [longest, *random.Random(0).sample(questions, args.batch_size - 1)]
     ]
 
+    torch.manual_seed(0)
     encoder = Albert(replace(Config.from_pretrained(BASE), **XXLARGE))  # type: ignore[arg-type]
     encoder.recompute = args.activation_checkpointing
     reader = Reader(encoder, "duma").to(machine.device)
