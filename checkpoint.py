@@ -21,6 +21,11 @@ from model import Reader
 FORMAT_VERSION = 1
 
 
+def place(run: Path, system: str) -> Path:
+    """Each mode's result is in best/, and every other system in a folder of its name."""
+    return run / ("best" if system in ("multitask", "distilled") else system)
+
+
 def named_weights(reader: Reader) -> dict[str, Tensor]:
     """The reader's tensors (not copies), under the names that the file gives them."""
     kind = reader.encoder.config.model_type

@@ -59,8 +59,7 @@ class Progress:
 
     @property
     def checkpoint(self) -> Path:
-        is_result = self.system in ("multitask", "distilled")
-        return self.run.folder / ("best" if is_result else self.system)
+        return checkpoint.place(self.run.folder, self.system)
 
     @property
     def best(self) -> Answers:

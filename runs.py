@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tqdm import tqdm
 
 import checkpoint
 import files
@@ -21,6 +22,7 @@ import resume
 import tasks
 import tokenizer
 from albert import Albert, Config
+from corpora import Corpus
 from data import Layout
 from errors import InputError
 from model import Reader
@@ -31,8 +33,13 @@ __version__ = "0.2.0"
 
 
 class Run:
-    def __init__(self, args: argparse.Namespace, command: list[str]) -> None:
-        """Check the flags, the data and the model. Nothing is written until training starts."""
+    def __init__(
+        self, args: argparse.Namespace, command: list[str], chosen: list[Corpus] | None = None
+    ) -> None:
+        """Check the flags, the data and the model. Nothing is written until training starts.
+
+        `chosen` are questions to use as they are, in place of those that the flags would choose.
+        """
         self.args, self.started, self.stopper = args, time.time(), Stopper()
         self.settings = {name: value for name, value in vars(args).items() if name != "resume"}
         program = Path(command[0]).name
@@ -41,7 +48,7 @@ class Run:
         if args.out and not args.resume:
             resume.check_unused(self.folder)
         self.hardware = hardware.detect(args.device, args.precision, args.micro_tokens)
-        sets = tasks.load(args)
+        sets = chosen or tasks.load(args)
 
         config, vocabulary = Config.from_pretrained(args.model), tokenizer.load(args.model)
         if len(vocabulary) > config.vocab_size:
@@ -52,7 +59,7 @@ class Run:
         self.layout = Layout(vocabulary, args.head, args.max_len or min(512, positions))
 
         print(f"{args.mode}, {args.preset} preset: {args.model} on {self.hardware}")
-        self.sets = [tasks.select(s, self.layout, args, target=s is sets[0]) for s in sets]
+        self.sets = chosen or [tasks.select(s, self.layout, args, s is sets[0]) for s in sets]
         self.is_subset = self.sets != sets
 
         self.plan: dict[str, Any] = {
@@ -115,6 +122,10 @@ class Run:
         if parallel.rank() == 0:
             with self.log_file.open("a", encoding="utf-8") as file:
                 file.write(json.dumps({"time": time.time(), **row}) + "\n")
+
+    def log_discriminator(self, step: int, before: float, after: float) -> None:
+        self.log(system="discriminator", step=step, accuracy_before=before, accuracy=after)
+        tqdm.write(f"discriminator, step {step}: {before:.1%} on a fresh sample, then {after:.1%}")
 
     @parallel.once
     def cut_log(self, size: int) -> None:

@@ -1,6 +1,7 @@
 """Choose the questions that a run trains on and is scored on, and say what was left out."""
 
 import argparse
+import math
 import random
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,16 @@ class Tasks:
     @property
     def all_train(self) -> list[Example]:
         return [example for task in self.train for example in task]
+
+
+def phase_steps(args: argparse.Namespace, tasks: Tasks) -> int:
+    per_epoch = sum(math.ceil(len(task) / args.batch_size) for task in tasks.train)
+    return args.steps or math.ceil(args.epochs * per_epoch)
+
+
+def refresh_interval(args: argparse.Namespace, tasks: Tasks) -> int:
+    """The paper's k: the steps between two trainings of the discriminator."""
+    return args.refresh_every or math.ceil(phase_steps(args, tasks) / 4)
 
 
 def load(args: argparse.Namespace) -> list[Corpus]:

@@ -1,6 +1,5 @@
 """Fine-tune ALBERT for multiple-choice reading comprehension, by either paper's recipe."""
 
-import argparse
 import math
 import sys
 from collections.abc import Callable
@@ -25,7 +24,7 @@ from model import Reader
 from packing import send
 from progress import Progress
 from runs import Run
-from tasks import Tasks
+from tasks import Tasks, phase_steps, refresh_interval
 
 # ---- The training loop
 
@@ -37,11 +36,6 @@ Objective = Callable[[Batch, Tensor, Tensor], dict[str, Tensor]]
 def cross_entropy(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
     answers = send([example.question.answer for example in batch.examples], logits.device)
     return {"loss": F.cross_entropy(logits, answers)}
-
-
-def phase_steps(args: argparse.Namespace, tasks: Tasks) -> int:
-    per_epoch = sum(math.ceil(len(task) / args.batch_size) for task in tasks.train)
-    return args.steps or math.ceil(args.epochs * per_epoch)
 
 
 def schedule(step: int, steps: int) -> float:
@@ -151,7 +145,6 @@ def multitask(run: Run) -> None:
 
 def mskdts(run: Run) -> None:
     """Yu et al. (2021), Algorithm 1, and a control that the paper lacks."""
-    args = run.args
     evidence, documents = run.lay_out("evidence"), run.lay_out("passage")
 
     # Line 1: train the teacher (Eq. 3) and the student (Eq. 4).
@@ -161,44 +154,42 @@ def mskdts(run: Run) -> None:
     # Line 2: the teacher is frozen, so it need read each question only once.
     cache = TeacherCache(teacher, evidence.all_train, documents.all_train, run.hardware)
 
-    distilled = deepcopy(student)
-    widths = student.classifier.in_features, student.encoder.config.hidden_size
-    D = Discriminator(*widths, args.disc_lr, run.hardware.device)
-    k = args.refresh_every or math.ceil(phase_steps(args, documents) / 4)
-
-    def train_discriminator(step: int) -> None:
-        """Lines 1 and 7 to 11: at the start and every k batches, D alone learns (Eq. 5)."""
-        if step % k == 0:
-            sample = cache.sample_features(distilled, args.disc_samples, f"{args.seed} {step}")
-            before = D.accuracy(*sample)
-            D.fit(*sample, args.batch_size, args.disc_passes)
-            after = D.accuracy(*sample)
-            run.log(system="discriminator", step=step, accuracy_before=before, accuracy=after)
-            tqdm.write(
-                f"discriminator, step {step}: {before:.1%} on a fresh sample, then {after:.1%}"
-            )
-
-    def imitate(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
-        """Lines 4 to 6: with D frozen, the student learns from labels, D and teacher (Eq. 8)."""
-        stu = cross_entropy(batch, logits, features)["loss"]
-        afl = afl_loss(D(features), batch.options)
-        pkd = kd_loss(logits, cache.logits(batch.examples), args.temperature)
-        return {
-            "loss": stu + args.alpha * afl + args.beta * pkd,
-            "stu": stu,
-            "afl": afl,
-            "pkd": pkd,
-        }
-
-    fit(run, "distilled", distilled, documents, 2, imitate, train_discriminator, (D, D.optimizer))
+    # Lines 3 to 12: the student trains again, and now imitates the teacher.
+    distilled = distil(run, "distilled", deepcopy(student), documents, cache)
 
     # The distilled student has now trained twice as long as the student. The control gets the
     # same start, batches and steps with α = β = 0: what it gains is no credit to the teacher.
-    control = fit(run, "control", deepcopy(student), documents, 2)
+    control = fit(run, "control", deepcopy(student), documents, phase=2)
 
     score(run, "teacher", teacher, evidence)
     for system, reader in {"student": student, "distilled": distilled, "control": control}.items():
         score(run, system, reader, documents)
+
+
+def distil(run: Run, system: str, student: Reader, tasks: Tasks, teacher: TeacherCache) -> Reader:
+    """Algorithm 1's loop: the student and the discriminator D take turns to learn."""
+    args, k = run.args, refresh_interval(run.args, tasks)
+    torch.manual_seed(args.seed)
+    widths = student.classifier.in_features, student.encoder.config.hidden_size
+    D = Discriminator(*widths, args.disc_lr, run.hardware.device)
+
+    def train_discriminator(step: int) -> None:
+        """Lines 1 and 7 to 11: at the start and every k batches, D alone learns (Eq. 5)."""
+        if step % k == 0:
+            sample = teacher.sample_features(student, args.disc_samples, f"{args.seed} {step}")
+            before = D.accuracy(*sample)
+            D.fit(*sample, args.batch_size, args.disc_passes)
+            run.log_discriminator(step, before, D.accuracy(*sample))
+
+    def imitate(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
+        """Lines 4 to 6: with D frozen, the student learns from labels, D and teacher."""
+        stu = cross_entropy(batch, logits, features)["loss"]  # Eq. 4
+        afl = afl_loss(D(features), batch.options)  # Eq. 6
+        pkd = kd_loss(logits, teacher.logits(batch.examples), args.temperature)  # Eq. 7
+        loss = stu + args.alpha * afl + args.beta * pkd  # Eq. 8
+        return {"loss": loss, "stu": stu, "afl": afl, "pkd": pkd}
+
+    return fit(run, system, student, tasks, 2, imitate, train_discriminator, (D, D.optimizer))
 
 
 RECIPES = {"multitask": multitask, "mskdts": mskdts}
