@@ -1,0 +1,57 @@
+"""The record of the tables: a line of JSON for each run, in a file for each data set."""
+
+import json
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import checkpoint
+import files
+from errors import InputError
+from experiments import intervals
+from questions import Question
+
+Row = dict[str, Any]
+KEYS: dict[str, Any] = dict(system=str, seed=int, data=str, accuracy=int | float, grid=str, n=int)
+KEYS |= dict(split=str, questions=str, correct=str, floors=dict, train=dict)
+
+
+def read(path: Path) -> list[Row]:
+    rows = []
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
+        if line.strip():
+            try:
+                row = dict(json.loads(line))
+            except (ValueError, TypeError):
+                raise InputError(f"{path}, line {number}: not a JSON object") from None
+            checkpoint.check_version(Path(f"{path}, line {number}"), row)
+            for key, kind in KEYS.items():
+                if not isinstance(row.get(key), kind):
+                    raise InputError(f"{path}, line {number}: {key} is missing, or of a wrong type")
+            rows.append(row)
+    return rows
+
+
+def write(path: Path, rows: list[Row]) -> None:
+    files.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+def marks(questions: list[Question], good: list[bool]) -> str:
+    """1 or 0 for each question, with a space between passages: "110 1 01". It quotes no data."""
+    passages = groupby(zip(questions, good, strict=True), lambda pair: pair[0].passage)
+    return " ".join("".join(str(int(mark)) for _, mark in pairs) for _, pairs in passages)
+
+
+def compare(a: list[Row], b: list[Row], key: str = "correct") -> intervals.Interval | None:
+    """`a` minus `b`, over the seeds that both have. None if those are fewer than three."""
+    pairs = [(x, y) for x in a for y in b if x["seed"] == y["seed"]]
+    if len({row["questions"] for pair in pairs for row in pair}) > 1:
+        names = f"{a[0]['system']} and {b[0]['system']} on {a[0]['data']}"
+        raise InputError(f"{names} were not all scored on the same questions")
+    sizes = [len(group) for group in pairs[0][0][key].split()] if pairs else []
+    if len(pairs) < 3 or len(sizes) < 2:
+        return None
+    good = np.array([[list(row[key].replace(" ", "")) for row in pair] for pair in pairs], int)
+    return intervals.paired(good[:, 0] - good[:, 1], np.repeat(range(len(sizes)), sizes))

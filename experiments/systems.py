@@ -1,0 +1,148 @@
+"""Every system in the papers' tables, as a few lines around the project's own `fit`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import checkpoint
+from corpora import Corpus
+from data import Batch
+from distill import TeacherCache, kd_loss
+from experiments.baselines import Bidaf, Pipeline, evidence_loss
+from model import Reader
+from runs import Run
+from tasks import Tasks, lay_out, phase_steps, refresh_interval
+from train import cross_entropy, distil, fit
+
+
+@dataclass
+class Shared:
+    """What the systems of one seed have in common. Each trains in a run folder under `folder`."""
+
+    folder: Path
+    sets: list[Corpus]
+    targets: tuple[Tasks, TeacherCache] | None = field(default=None, init=False)
+
+    def reader(self, run: Run, system: str) -> Reader:
+        reader = run.pretrained_reader()
+        checkpoint.restore(checkpoint.place(self.folder / system, system), reader)
+        return reader
+
+    def lesson(self, run: Run) -> tuple[Reader, Tasks, TeacherCache]:
+        """A fresh copy of the student, its documents, and the teacher's answers to them."""
+        if not self.targets:
+            evidence, documents = run.lay_out("evidence"), run.lay_out("passage")
+            teacher = self.reader(run, "teacher")
+            cache = TeacherCache(teacher, evidence.all_train, documents.all_train, run.hardware)
+            self.targets = documents, cache
+        return self.reader(run, "student"), *self.targets
+
+
+Trained = tuple[Reader, Tasks]
+Recipe = Callable[[Run, str, Shared], Trained]
+
+
+def pretrained(run: Run, system: str, shared: Shared, reads: str = "passage") -> Trained:
+    tasks = run.lay_out(reads)
+    return fit(run, system, run.pretrained_reader(), tasks), tasks
+
+
+def no_passage(run: Run, system: str, shared: Shared) -> Trained:
+    """A full stop takes the passage's place: with no token to attend to, DUMA could not answer."""
+    [corpus] = run.sets
+    splits = {split: [replace(q, passage=".") for q in qs] for split, qs in corpus.splits.items()}
+    tasks = lay_out([replace(corpus, splits=splits)], run.layout, "passage")
+    return fit(run, system, run.pretrained_reader(), tasks), tasks
+
+
+def as_many_steps_as_multitask(run: Run, system: str, shared: Shared) -> Trained:
+    run.args.steps = phase_steps(run.args, lay_out(shared.sets, run.layout, "passage"))
+    return pretrained(run, system, shared)
+
+
+def control(run: Run, system: str, shared: Shared) -> Trained:
+    tasks = run.lay_out("passage")
+    return fit(run, system, shared.reader(run, "student"), tasks, phase=2), tasks
+
+
+def distilled(run: Run, system: str, shared: Shared, k_times: float = 1) -> Trained:
+    student, tasks, teacher = shared.lesson(run)
+    run.args.refresh_every = round(k_times * refresh_interval(run.args, tasks))
+    return distil(run, system, student, tasks, teacher), tasks
+
+
+def no_discriminator(run: Run, system: str, shared: Shared) -> Trained:
+    """Eq. 8 with 1 - cos(student's features, teacher's) in AFL's place. α = 0 leaves PKD alone."""
+    (student, tasks, teacher), args = shared.lesson(run), run.args
+
+    def imitate(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
+        wanted = torch.cat([teacher.outputs[example][1] for example in batch.examples])
+        distance = 1 - F.cosine_similarity(features, wanted.to(features.device))
+        cosine = batch.options.mean(distance[:, None]).mean()
+        stu = cross_entropy(batch, logits, features)["loss"]
+        pkd = kd_loss(logits, teacher.logits(batch.examples), args.temperature)
+        return {"loss": stu + args.alpha * cosine + args.beta * pkd, "cosine": cosine}
+
+    return fit(run, system, student, tasks, 2, imitate), tasks
+
+
+def bidaf(
+    run: Run, system: str, shared: Shared, contextual: bool = False, reads: str = "passage"
+) -> Trained:
+    tasks = run.lay_out(reads)
+    torch.manual_seed(run.args.seed)
+    reader = Bidaf(run.args.model, contextual).to(run.hardware.device)
+    return fit(run, system, reader, tasks), tasks
+
+
+def pipeline(run: Run, system: str, shared: Shared, contextual: bool = False) -> Trained:
+    tasks, teacher = run.lay_out("passage"), shared.reader(run, "teacher")
+    reader = Pipeline(run.args.model, contextual, teacher, run.layout).to(run.hardware.device)
+    return fit(run, system, reader, tasks, objective=evidence_loss), tasks
+
+
+@dataclass(frozen=True)
+class System:
+    recipe: Recipe = pretrained
+    flags: str = ""  # for train.py, after the grid's own. The grid fills in the braces.
+    needs: tuple[str, ...] = ()  # the systems whose checkpoints it starts from
+    every_set: bool = False  # otherwise it trains on the target alone
+
+
+BOTH = ("teacher", "student")
+LSTM = "--lr 2e-3 --precision fp32 --epochs {lstm_epochs}"
+BIDAF = f"{LSTM} --head one-pass"
+
+SYSTEMS = {
+    "teacher": System(partial(pretrained, reads="evidence")),
+    "student": System(),
+    "control": System(control, needs=("student",)),
+    "distilled": System(distilled, needs=BOTH),
+    "no-passage": System(no_passage),
+    # The paper's k goes from 3,000 to 10,000 and 50,000.
+    "k-larger": System(partial(distilled, k_times=10 / 3), needs=BOTH),
+    "k-largest": System(partial(distilled, k_times=50 / 3), needs=BOTH),
+    "cosine": System(no_discriminator, needs=BOTH),
+    "no-afl": System(no_discriminator, "--alpha 0", BOTH),
+    # KL divergence is Eq. 7 less the teacher's entropy, which has no gradient.
+    "kl": System(distilled, "--temperature 1", BOTH),
+    "no-pkd": System(distilled, "--beta 0", BOTH),
+    "enc2dec": System(pipeline, LSTM, ("teacher",)),
+    "enc2dec-pretrained": System(partial(pipeline, contextual=True), LSTM, ("teacher",)),
+    "bidaf": System(bidaf, BIDAF),
+    "bidaf-evidence": System(partial(bidaf, reads="evidence"), BIDAF),
+    "bidaf-contextual": System(partial(bidaf, contextual=True), BIDAF),
+    "bidaf-contextual-evidence": System(partial(bidaf, contextual=True, reads="evidence"), BIDAF),
+    "bert": System(flags="--model {bert} --head {bert_head}"),
+    "bert-evidence": System(partial(pretrained, reads="evidence"), "--model {bert}"),
+    "cls": System(flags="--head cls"),
+    "duma": System(),
+    "duma-equal-steps": System(as_many_steps_as_multitask),
+    "multitask": System(every_set=True),
+    "one-pass": System(flags="--head one-pass"),
+}

@@ -1,0 +1,209 @@
+"""Run every system of the two papers that has no result yet, then write the tables.
+
+Flags that this script does not know go to train.py. Those that change what is trained, such as
+--model or --max-train, get rows and tables of their own. See docs/tables.md.
+"""
+
+import argparse
+import hashlib
+import shlex
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import checkpoint
+import downloads
+import flags
+import hardware
+import report
+import resume
+from errors import InputError, one_line_errors, warn
+from eval import answer
+from experiments import claims, rows
+from experiments.grids import PRESETS, Grid
+from experiments.systems import SYSTEMS, Shared
+from runs import Run, __version__
+
+KEEP = ("teacher", "student", "control", "distilled")  # other checkpoints go once they are scored
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+class Trial:
+    """One seed of one grid."""
+
+    def __init__(self, grid: Grid, seed: int, args: argparse.Namespace) -> None:
+        self.grid, self.seed, self.args, self.data = grid, seed, args, grid.sets[0]
+        self.name = shlex.join([*grid.flags.split(), *args.train_flags])
+        self.file = args.results / f"{self.data}.jsonl"
+        self.folder = args.work / f"{self.data}-{digest(self.name)}" / f"seed-{seed}"
+        self.shared: Shared | None = None
+
+    def owns(self, row: rows.Row) -> bool:
+        return (row["grid"], row["seed"]) == (self.name, self.seed)
+
+    def missing(self) -> list[str]:
+        done = {row["system"] for row in rows.read(self.file) if self.owns(row)}
+        wanted = self.args.systems or self.grid.systems
+        return [s for s in self.grid.systems if s in wanted and s not in done]
+
+    def source(self, name: str) -> str:
+        path = self.args.data_dir / name
+        if not path.exists() and name not in downloads.SETS:
+            raise InputError(f"{path}: no such folder; docs/tables.md says how to get {name}")
+        return str(path) if path.exists() else name
+
+    def command(self, sets: int, *more: str) -> list[str]:
+        args, sources = self.args, map(self.source, self.grid.sets[:sets])
+        machine = ["--device", args.device, "--precision", args.precision]
+        machine += ["--micro-tokens", str(args.micro_tokens)]
+        return [*shlex.split(self.name), *machine, f"--seed={self.seed}", *more, "--data", *sources]
+
+    def has_checkpoint(self, system: str) -> bool:
+        folder = self.folder / system
+        return checkpoint.place(folder, system).is_dir() and not (folder / resume.PLAN).exists()
+
+    def share(self) -> Shared:
+        """The questions are chosen once: left to itself, BERT's tokenizer would choose others."""
+        if not self.shared:
+            run = Run(flags.parse_flags(self.command(len(self.grid.sets))), ["train.py"])
+            self.shared = Shared(self.folder, run.sets)
+        return self.shared
+
+    def train(self, name: str) -> None:
+        system, folder, shared = SYSTEMS[name], self.folder / name, self.share()
+        for parent in system.needs:
+            if not self.has_checkpoint(parent):
+                self.train(parent)
+        print(f"\n== {self.data}, seed {self.seed}: {name}")
+        head = "cls" if "cls" in self.grid.systems else "opt"
+        own = system.flags.format(**vars(self.grid), bert_head=head).split()
+        if (folder / resume.PLAN).exists():
+            own.append("--resume")
+        elif folder.exists():  # it finished, but its row is gone
+            shutil.rmtree(folder)
+        sets = shared.sets if system.every_set else shared.sets[:1]
+        command = self.command(len(sets), f"--out={folder}", *own)
+        run = Run(flags.parse_flags(command), ["train.py", *command], sets)
+        with run.stopper.listening():
+            reader, tasks = system.recipe(run, name, shared)
+            split, answers = "dev", run.answers[name]["dev"]
+            if "test" in tasks.scored:
+                split, answers = "test", answer(reader, tasks.scored["test"], run.hardware)
+        self.keep(self.row(run, name, split, answers))
+        if name in KEEP:
+            resume.clear(folder)
+        else:
+            shutil.rmtree(folder)
+
+    def row(self, run: Run, system: str, split: str, answers: report.Answers) -> rows.Row:
+        questions = run.sets[0].splits[split]  # with their passages, whatever the system read
+        right = [q.answer == p for q, p in zip(questions, answers.predictions)]
+        paths = ("data", "out", "resume")
+        return {
+            "system": system,
+            "seed": self.seed,
+            "data": self.data,
+            "accuracy": answers.accuracy,
+            "split": split,
+            "n": len(questions),
+            "train": {name: len(s.splits["train"]) for name, s in zip(self.grid.sets, run.sets)},
+            "steps": run.records[system]["step"],
+            "time": round(time.time() - run.started, 1),
+            "hardware": str(run.hardware),
+            "versions": {"nanomrc": __version__, "torch": torch.__version__},
+            "grid": self.name,
+            "settings": {key: v for key, v in vars(run.args).items() if key not in paths},
+            "floors": report.floors(questions),
+            "questions": digest(repr([(q.passage, q.question) for q in questions])),
+            "correct": rows.marks(questions, right),
+            "format_version": checkpoint.FORMAT_VERSION,
+        }
+
+    def keep(self, new: rows.Row) -> None:
+        """A lost teacher or student is trained again. On other hardware it comes out different,
+        and then the rows that started from the old one no longer pair with it."""
+        old, name = rows.read(self.file), new["system"]
+        stale = {name}
+        if any(
+            self.owns(r) and r["system"] == name and r["correct"] != new["correct"] for r in old
+        ):
+            children = [s for s in self.grid.systems if name in SYSTEMS[s].needs]
+            warn(f"{name} came out differently, so these must run again: {', '.join(children)}")
+            stale.update(children)
+            for child in children:
+                shutil.rmtree(self.folder / child, ignore_errors=True)
+        kept = [row for row in old if not (self.owns(row) and row["system"] in stale)]
+        rows.write(self.file, [*kept, new])
+
+
+def build_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    add, seed = parser.add_argument, flags.number(int, 0, 2**32)
+    names = sorted({grid.sets[0] for grids in PRESETS.values() for grid in grids})
+    add("--preset", choices=list(PRESETS), default="quick", help="paper needs a GPU and ReCO")
+    add("--grids", nargs="+", choices=names, help="only these (default: all of the preset's)")
+    add("--seeds", nargs="+", type=seed, default=[1, 2, 3], metavar="N", help="(default: 1 2 3)")
+    for flag, default, holds in [
+        (
+            "--data-dir",
+            Path("data"),
+            "a folder for each set; a public one that it lacks is fetched",
+        ),
+        ("--work", Path("runs/tables"), "the run folders"),
+        ("--results", Path(__file__).parent / "results", "the rows, and tables.md"),
+    ]:
+        add(flag, type=Path, default=default, metavar="FOLDER", help=f"holds {holds} ({default})")
+    hardware.add_flags(parser)
+    return parser
+
+
+def plan(
+    parser: argparse.ArgumentParser, argv: list[str] | None
+) -> tuple[argparse.Namespace, list[Trial]]:
+    args, others = parser.parse_known_args(argv)
+    args.train_flags = others
+    for flag in {flag.partition("=")[0] for flag in args.train_flags}:
+        if flag in ("--mode", "--data", "--seed", "--out", "--resume", "--head"):
+            parser.error(f"the grid sets {flag}; see --grids, --data-dir, --seeds and --work")
+    flags.build_parser().parse_args(args.train_flags)
+    grids = {grid.sets[0]: grid for grid in PRESETS[args.preset]}
+    if unknown := set(args.grids or []) - set(grids):
+        parser.error(f"--preset {args.preset} has no grid {min(unknown)}")
+    chosen = [grids[name] for name in args.grids or grids]
+    return args, [Trial(grid, seed, args) for grid in chosen for seed in args.seeds]
+
+
+@one_line_errors()
+def main(argv: list[str] | None = None) -> None:
+    parser = build_parser(__doc__)
+    add = parser.add_argument
+    add("--systems", nargs="+", choices=list(SYSTEMS), metavar="NAME", help="only these")
+    add("--no-train", action="store_true", help="list what is missing, and write the tables")
+    args, trials = plan(parser, argv)
+    trials = [trial for trial in trials if trial.missing()]
+    for trial in trials:
+        print(f"To run: {trial.data}, seed {trial.seed}: {', '.join(trial.missing())}")
+        if not args.no_train:
+            trial.source(trial.data)  # fail now, and not after hours
+    try:
+        while trials and not args.no_train:
+            trial = trials.pop(0)
+            while missing := trial.missing():
+                trial.train(missing[0])
+                claims.write(args.results)
+    except KeyboardInterrupt:
+        print("\ninterrupted; the same command goes on from here", file=sys.stderr)
+        sys.exit(130)
+    print(f"The tables are in {claims.write(args.results)}.")
+
+
+if __name__ == "__main__":
+    main()

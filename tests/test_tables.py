@@ -1,0 +1,171 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from conftest import read_jsonl, results, write_jsonl
+
+import corpora
+import hub
+import train
+from errors import InputError
+from experiments import babi, claims, grids, rows, tables
+from experiments.intervals import Interval
+
+SMALL = ["--steps=4", "--batch-size=4", "--max-train=16", "--max-eval=12", "--lr=3e-3"]
+SMALL += ["--disc-samples=4", "--device=cpu", "--precision=fp32"]
+
+
+@pytest.fixture
+def run_tables(tiny, tiny_bert, colours, tmp_path, monkeypatch):
+    """The quick grids, with tiny models and every set replaced by colours. Gives a grid's rows."""
+    for name in ("babi10", "multirc", "dream", "race"):
+        shutil.copytree(colours, tmp_path / "data" / name)
+    quick = [replace(grid, bert=str(tiny_bert), lstm_epochs=1) for grid in grids.PRESETS["quick"]]
+    monkeypatch.setitem(grids.PRESETS, "quick", quick)
+    monkeypatch.chdir(tmp_path)
+
+    def run(grid, *flags):
+        tables.main([f"--model={tiny}", *SMALL, "--results=out", f"--grids={grid}", *flags])
+        return read_jsonl(tmp_path / "out" / f"{grid}.jsonl")
+
+    return run
+
+
+def weights(system):
+    [folder] = Path("runs/tables").glob(f"*/seed-1/{system}")
+    return hub.read_weights(folder)
+
+
+def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tables, run_train):
+    found = {row["system"]: row for row in run_tables("babi10", "--seeds=1")}
+    assert list(found) == list(grids.YU)
+    assert len({row["questions"] for row in found.values()}) == 1
+    for row in found.values():
+        assert row["accuracy"] == row["correct"].count("1") / row["n"]
+        assert "/data/" not in json.dumps(row)
+    ks = [found[s]["settings"]["refresh_every"] for s in ("distilled", "k-larger", "k-largest")]
+    assert ks == [1, 3, 17]
+
+    run = run_train(*found["student"]["grid"].split(), *SMALL, "--seed=1")
+    for system, place in {"control": "control", "distilled": "best"}.items():
+        torch.testing.assert_close(weights(f"{system}/{place}"), hub.read_weights(run / place))
+        assert found[system]["accuracy"] == results(run)["accuracy"][system]["dev"]
+
+    assert run_tables("babi10", "--seeds=1") == list(found.values())  # times and all
+
+
+def test_wans_grid_matches_steps_or_questions(run_tables):
+    found = {row["system"]: row for row in run_tables("dream", "--epochs=1", "--seeds=1")}
+    assert [found[s]["steps"] for s in ("duma", "duma-equal-steps", "multitask")] == [4, 8, 8]
+    assert found["multitask"]["train"] == {"dream": 16, "race": 16}
+    assert found["duma-equal-steps"]["train"] == {"dream": 16}
+    assert found["bert"]["settings"]["head"] == "cls"
+
+
+def test_three_seeds_give_a_verdict_and_other_flags_other_rows(run_tables):
+    run_tables("multirc", "--systems", "teacher", "student")
+    assert len(run_tables("multirc", "--systems=student", "--seeds=1", "--steps=2")) == 7
+    lines = Path("out/tables.md").read_text(encoding="utf-8").splitlines()
+    found = [line for line in lines if line.startswith("| The teacher beats the student | multi")]
+    assert [line.endswith("| not run |") for line in found] == [True, False, True]
+    assert " to " in found[1]
+
+
+def test_a_stopped_grid_goes_on_where_it_was(run_tables, monkeypatch, capsys):
+    flags = ["multirc", "--systems=distilled", "--seeds=1", "--eval-every=1"]
+    run_tables(*flags)
+    unbroken = {name: tensor.clone() for name, tensor in weights("distilled/best").items()}
+    shutil.rmtree("runs"), shutil.rmtree("out")
+    steps, step = [], train.train_step
+
+    def stopping(*args):
+        steps.append(1)
+        if len(steps) == 11:  # the distilled student's third
+            raise KeyboardInterrupt
+        return step(*args)
+
+    monkeypatch.setattr(train, "train_step", stopping)
+    with pytest.raises(SystemExit, match="130"):
+        run_tables(*flags)
+    assert "the same command goes on" in capsys.readouterr().err
+    assert [row["system"] for row in run_tables(*flags)] == ["teacher", "student", "distilled"]
+    assert len(steps) == 13
+    torch.testing.assert_close(weights("distilled/best"), unbroken, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_a_lost_student_that_comes_out_differently_takes_its_control_along(run_tables, same):
+    student, control = run_tables("multirc", "--systems=control", "--seeds=1")
+    shutil.rmtree("runs")
+    if not same:
+        student["correct"] = student["correct"].translate(str.maketrans("01", "10"))
+    write_jsonl(Path("out/multirc.jsonl"), [student, control])
+    found = run_tables("multirc", "--systems=distilled", "--seeds=1")
+    assert (control in found) == same
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        (["--preset=paper"], "reco: no such folder"),
+        (["--results=bad"], r"babi10.jsonl, line 2: not a JSON object"),
+        (["--results=short"], r"line 1: seed is missing"),
+    ],
+)
+def test_bad_input_is_one_line(flags, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_jsonl(Path("short/babi10.jsonl"), [{"format_version": 1, "system": "a"}])
+    Path("bad").mkdir()
+    Path("bad/babi10.jsonl").write_text('\n{"system": ')
+    with pytest.raises(SystemExit, match=message):
+        tables.main(["--results=out", *flags])
+
+
+def test_rows_are_paired_by_seed_and_only_on_the_same_questions():
+    def runs(marks, seeds, questions="q"):
+        return [
+            dict(system="s", data="d", seed=s, questions=questions, correct=marks) for s in seeds
+        ]
+
+    assert rows.compare(runs("11 1 0", [1, 2, 3, 4]), runs("01 1 0", [4, 3, 2])).mean == 0.25
+    assert rows.compare(runs("11 1 0", [1, 2, 3]), runs("01 1 0", [2, 3, 4])) is None
+    with pytest.raises(InputError, match="same questions"):
+        rows.compare(runs("1 0", [1, 2, 3]), runs("1 0", [1, 2, 3], "other"))
+
+
+@pytest.mark.parametrize(
+    "claim, low, high, verdict",
+    [
+        ("A beats B", 0.01, 0.2, "**holds**"),
+        ("A beats B", -0.01, 0.2, "cannot tell"),
+        ("A beats B", 0, 0, "cannot tell"),
+        ("A beats B", -0.2, -0.01, "**does not hold**"),
+        ("A gains little", -0.2, 0.02, "**holds**"),
+        ("A gains little", 0.01, 0.2, "cannot tell"),
+        ("A gains little", 0.03, 0.2, "**does not hold**"),
+    ],
+)
+def test_verdicts(claim, low, high, verdict):
+    assert claims.verdict(claim, Interval((low + high) / 2, low, high)) == verdict
+
+
+def test_the_committed_tables_are_those_of_the_committed_rows():
+    folder = Path(tables.__file__).parent / "results"
+    assert (folder / "tables.md").read_text(encoding="utf-8") == claims.page(folder)
+
+
+def test_babi_is_converted_with_its_supporting_fact(tmp_path):
+    story = "1 Ann is in the hall.\r\n2 Bo is in the shed.\r\n3 Is Ann in the shed? \tno\t1\r\n"
+    story += "4 Bo is in the hall or the loft.\r\n5 Is Bo in the loft? \tmaybe\t4\r\n"
+    for name in ("train", "valid", "test"):
+        (tmp_path / f"qa10_{name}.txt").write_text(story * 2, newline="")
+    babi.main([str(tmp_path), str(tmp_path / "out")])
+    dev = corpora.load(str(tmp_path / "out")).splits["dev"]
+    assert [(q.answer, q.passage.count(".")) for q in dev] == [(1, 2), (2, 3)] * 2
+    assert (dev[0].question, dev[0].evidence) == ("Is Ann in the shed?", "Ann is in the hall.")
+    (tmp_path / "qa10_valid.txt").write_text(story.replace("\t4", "\t9"))
+    with pytest.raises(SystemExit, match="qa10_valid.txt, line 5"):
+        babi.main([str(tmp_path), str(tmp_path / "other")])
