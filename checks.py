@@ -1,13 +1,12 @@
 """Things that would spoil a result without causing an error, and so are said aloud."""
 
-import re
 from collections import Counter
 from statistics import fmean
 
 import report
 from data import Example, Layout
 from errors import warn
-from questions import Question
+from questions import Question, sentences
 
 
 def crowded_answers(title: str, questions: list[Question]) -> None:
@@ -54,8 +53,8 @@ def cuts(title: str, examples: list[Example], layout: Layout, reads: str) -> dic
         if reads == "passage" and example.question.evidence:
             marked, passage = True, searchable(text)
             # Evidence may join sentences that lie apart, so each is looked for by itself.
-            sentences = re.split(r"(?<=[.!?])\s|(?<=[。！？])", example.question.evidence)
-            spans = [(passage.find(s), len(s)) for s in map(searchable, sentences)]
+            quoted = map(searchable, sentences(example.question.evidence))
+            spans = [(passage.find(s), len(s)) for s in quoted]
             if any(start >= 0 and start + length > kept for start, length in spans):
                 counts["evidence_lost"] += 1
             elif any(start < 0 for start, _ in spans):
@@ -69,6 +68,12 @@ def cuts(title: str, examples: list[Example], layout: Layout, reads: str) -> dic
             note += f" (unknown for {counts['evidence_not_found']:,} more: it is not a quotation)"
         warn(note)
     return counts
+
+
+def before_answering(title: str, examples: list[Example], layout: Layout, reads: str) -> None:
+    crowded_answers(title, [example.question for example in examples])
+    unknown_tokens(title, examples, layout)
+    cuts(title, examples, layout, reads)
 
 
 def at_chance(system: str, dev: report.Answers) -> None:

@@ -11,6 +11,14 @@ from errors import InputError
 MAX_CHARACTERS = 1_000_000  # in one field
 MAX_OPTIONS = 100
 
+SENTENCE_END = re.compile(
+    r"""(?<=[.!?]) (?<!\bMr\.) (?<!\bMrs\.) (?<!\bMs\.) (?<!\bDr\.) \s
+      | (?<=[.!?]["'”)]) \s
+      | (?<=[。！？]) (?![。！？”]) | (?<=[。！？]”)  # Chinese leaves no space
+      | \n""",
+    re.VERBOSE,
+)
+
 
 @dataclass(frozen=True)
 class Question:
@@ -66,6 +74,10 @@ class Question:
             answer=None if self.answer is None else order.index(self.place_in_file(self.answer)),
             order=tuple(order),
         )
+
+
+def sentences(text: str) -> list[str]:
+    return [part.strip() for part in SENTENCE_END.split(text) if part.strip()]
 
 
 def by_letter(answer: Any) -> Any:

@@ -87,6 +87,11 @@ def interval(accuracy: float, n: int) -> tuple[float, float]:
     return max(0.0, (centre - half) / scale), min(1.0, (centre + half) / scale)
 
 
+def span(accuracy: float, n: int) -> str:
+    low, high = interval(accuracy, n)
+    return f"{100 * low:.1f} to {100 * high:.1f}"
+
+
 def table(title: str, systems: dict[str, Answers]) -> str:
     """Every system that answered the same questions, then the floors."""
     questions = next(iter(systems.values())).labelled
@@ -95,7 +100,16 @@ def table(title: str, systems: dict[str, Answers]) -> str:
     width = max(map(len, [title, *rows])) + 2
     lines = [f"{title:<{width}}  accuracy    95% interval       n"]
     for name, accuracy in rows.items():
-        low, high = interval(accuracy, len(questions))
-        span = f"{100 * low:.1f} to {100 * high:.1f}"
-        lines.append(f"  {name:<{width}}{accuracy:8.1%}{span:>16}{len(questions):8}")
+        n = len(questions)
+        lines.append(f"  {name:<{width}}{accuracy:8.1%}{span(accuracy, n):>16}{n:8}")
     return "\n".join(lines)
+
+
+def show(title: str, system: str, answers: Answers, saved: bool) -> None:
+    """Tables for the labelled questions. If any is not, all the predictions, unless `saved`."""
+    if not saved and len(answers.labelled) < len(answers.questions):
+        print(answers.json_lines(), end="")
+    if answers.labelled:
+        print(table(title, {system: answers}))
+        for group, part in by_group({system: answers}).items():
+            print("\n" + table(f"{title}, {group}", part))

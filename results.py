@@ -1,4 +1,4 @@
-"""The end of a run: results.json, and a table for each split."""
+"""The end of a run: results.json, report.html, and a table for each split."""
 
 import platform
 import time
@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import checkpoint
 import files
+import page
 import parallel
 import report
 import resume
@@ -55,6 +56,7 @@ def write(run: Run) -> None:
         results["n"][key], results["floors"][key] = len(questions), report.floors(questions)
         for system, answers in systems.items():
             results["accuracy"].setdefault(system, {})[key] = answers.accuracy
+    page.write(run, [(title, systems) for _, title, systems in scored(run)])
     files.write_json(run.folder / resume.RESULTS, results)
     resume.clear(run.folder)
 
@@ -70,6 +72,7 @@ def show(run: Run) -> None:
         gain = 100 * (dev["distilled"] - dev["control"])
         print(f"Distilled minus control, on dev and for this seed: {gain:+.1f} points.")
     print(f"Saved in {run.folder}, after {(time.time() - run.started) / 60:.1f} minutes.")
+    print(f"To see what happened, open {run.folder / page.NAME} in a browser.")
     if run.sets[0].generated:
         mode = run.args.mode
         print("\nThese questions are generated: the scores show only that the code learns.")

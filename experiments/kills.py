@@ -19,11 +19,11 @@ TRAIN = [sys.executable, str(Path(__file__).parents[1] / "train.py")]
 
 
 def outcome(run: Path) -> dict[str, Any]:
-    """Every file of a finished run, but for the times and the paths."""
+    """Every file of a finished run, but for the times, the paths and the page that shows them."""
     found: dict[str, Any] = {
         file.relative_to(run).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()
         for file in run.rglob("*")
-        if file.is_file()
+        if file.is_file() and file.name != "report.html"
     }
     rows = (run / "log.jsonl").read_bytes().splitlines()
     found["log.jsonl"] = [json.loads(row) | {"time": 0} for row in rows]

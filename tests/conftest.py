@@ -8,6 +8,7 @@ import sentencepiece
 import torch
 import transformers
 
+import page
 import tokenizer
 import toy
 import train
@@ -87,6 +88,18 @@ def colour_rows(count, seed):
         yield dict(
             passage=passage, question="What?", options=options, answer=answer, evidence=evidence
         )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def can_draw():
+    """Drawing takes longer than a tiny run, so only tests that ask for `pictures` do it."""
+    real, page.can_draw = page.can_draw, lambda: False
+    return real
+
+
+@pytest.fixture
+def pictures(can_draw, monkeypatch):
+    monkeypatch.setattr(page, "can_draw", can_draw)
 
 
 @pytest.fixture(scope="session")
