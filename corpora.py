@@ -69,6 +69,15 @@ def load(source: str, splits: Iterable[str] = SPLITS, encoding: str = "utf-8") -
     return Corpus(name, {split: found for split, found in questions.items() if found})
 
 
+def load_split(source: str, split: str, encoding: str) -> tuple[str, list[Question]]:
+    """A title and the questions of one split, or of a whole file."""
+    corpus = load(source, [split], encoding)
+    split = "all" if "all" in corpus.splits else split
+    if not corpus.splits.get(split):
+        raise InputError(f"{source}: has no {'' if split == 'all' else split + ' '}questions")
+    return corpus.title(split), corpus.splits[split]
+
+
 def hold_out(corpus: Corpus, source: str) -> Corpus:
     """Part a single file into train and dev. Dev gets a fifth of the passages, whatever --seed is.
 

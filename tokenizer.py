@@ -68,6 +68,9 @@ class SentencePiece:
         """Token ids, none of them special: `[SEP]` typed in the text is five ordinary letters."""
         return self.pieces.encode(normalize(text))
 
+    def piece(self, token: int) -> str:
+        return self.pieces.id_to_piece(token).removeprefix("▁")
+
     def save(self, folder: Path) -> None:
         files.write_bytes(folder / VOCABULARY, self.file)
 

@@ -88,6 +88,9 @@ class WordPiece:
             word = word[end:]
         return ids
 
+    def piece(self, token: int) -> str:
+        return self.tokens[token]
+
     def save(self, folder: Path) -> None:
         files.write_bytes(folder / VOCABULARY, self.file)
         files.write_json(folder / SETTINGS, self.settings)

@@ -92,6 +92,7 @@ CLAIMS = [
     ("A small k is best", "distilled", "k-largest"),
     ("The pipelines gain little", "enc2dec", "student"),
     ("The pipelines gain little", "enc2dec-pretrained", "student"),
+    ("The distilled student leans more on the evidence", "distilled", "control"),
     ("DUMA beats [CLS]", "duma", "cls"),
     ("RACE helps DREAM, at equal DREAM questions", "multitask", "duma"),
     ("RACE helps DREAM, at equal steps", "multitask", "duma-equal-steps"),
@@ -125,8 +126,10 @@ def claims_table(found: list[tuple[str, Grid, Runs]]) -> str:
     for claim, a, b in CLAIMS:
         for title, grid, runs in found:
             if a in grid.systems and b in grid.systems:
-                gain = rows.compare(runs[a], runs[b])
-                short = "too few seeds" if runs[a] and runs[b] else "not run"
+                key = "leans" if "leans" in claim else "correct"
+                sides = [[row for row in runs[system] if key in row] for system in (a, b)]
+                gain = rows.compare(sides[0], sides[1], key)
+                short = "too few seeds" if all(sides) else "not run"
                 outcome = [str(gain), verdict(claim, gain)] if gain else ["", short]
                 lines.append([claim, title, f"`{a}` − `{b}`", *outcome])
     return markdown(["Claim", "Data", "Difference", "Points (95% interval)", "Verdict"], lines)
@@ -144,6 +147,17 @@ def accuracy_table(table: Table, grid: Grid, runs: Runs, published: str) -> str:
             lines.append([f"`{system}`", what, mean, seeds, str(gain or ""), theirs])
     header = ["System", "What it is", "Ours", "By seed", f"Minus `{base}`", published]
     return f"### {title}\n\n{markdown(header, lines)}" if len(lines) > 1 else ""
+
+
+def leaning_table(runs: Runs) -> str:
+    lines = []
+    for system in ("control", "distilled"):
+        if found := [row for row in runs[system] if "leans" in row]:
+            shares = [100 * fmean(map(int, row["leans"].replace(" ", ""))) for row in found]
+            seeds, chance = ", ".join(f"{x:.1f}" for x in shares), 100 * found[0]["leans_by_chance"]
+            lines.append([f"`{system}`", f"{fmean(shares):.1f}", seeds, f"{chance:.1f}"])
+    header = ["System", "Answers that rest most on the evidence", "By seed", "By chance"]
+    return f"### Leaning on the evidence\n\n{markdown(header, lines)}" if lines else ""
 
 
 def section(title: str, flags: str, grid: Grid, runs: Runs) -> list[str]:
@@ -164,6 +178,7 @@ def section(title: str, flags: str, grid: Grid, runs: Runs) -> list[str]:
     mode = "multitask" if "duma" in grid.systems else "mskdts"
     published = f"Published: {PUBLISHED[mode]}"
     tables = [accuracy_table(t, grid, runs, published) for t in (YU if mode == "mskdts" else WAN)]
+    tables.append(leaning_table(runs))
     return [f"## {title}", "\n".join(f"- {fact}." for fact in facts), *filter(None, tables)]
 
 

@@ -11,7 +11,7 @@ import corpora
 import hub
 import train
 from errors import InputError
-from experiments import babi, claims, grids, rows, tables
+from experiments import babi, claims, grids, leaning, rows, tables
 from experiments.intervals import Interval
 
 SMALL = ["--steps=4", "--batch-size=4", "--max-train=16", "--max-eval=12", "--lr=3e-3"]
@@ -169,3 +169,19 @@ def test_babi_is_converted_with_its_supporting_fact(tmp_path):
     (tmp_path / "qa10_valid.txt").write_text(story.replace("\t4", "\t9"))
     with pytest.raises(SystemExit, match="qa10_valid.txt, line 5"):
         babi.main([str(tmp_path), str(tmp_path / "other")])
+
+
+def test_leaning_is_added_to_the_rows_and_judged(run_tables, tiny):
+    before = run_tables("multirc", "--systems", "control", "distilled")
+    flags = [f"--model={tiny}", *SMALL, "--results=out", "--grids=multirc"]
+    leaning.main(flags)
+    after = read_jsonl(Path("out/multirc.jsonl"))
+    assert all(old.items() <= new.items() for old, new in zip(before, after, strict=True))
+    assert [row["leans_by_chance"] for row in after if "leans" in row] == [0.5] * 6
+    lines = Path("out/tables.md").read_text(encoding="utf-8").splitlines()
+    assert any("leans more" in line and " to " in line for line in lines)
+
+    write_jsonl(Path("out/multirc.jsonl"), before)
+    shutil.rmtree("runs")
+    with pytest.raises(SystemExit, match="has no finished checkpoint"):
+        leaning.main(flags)

@@ -1,0 +1,103 @@
+import re
+from xml.etree import ElementTree
+
+import pytest
+import torch
+from conftest import CPU, MIXED, new_reader
+
+import eval as eval_command
+import explain
+from data import Batch, Layout
+from hardware import Hardware
+from questions import Question, sentences
+
+MACHINE = Hardware(CPU, "fp32", 1000)
+
+
+@pytest.fixture(scope="module")
+def run(run_train):
+    return run_train("--steps", 200)
+
+
+def ask(run, passage, *flags, options=("red", "green")):
+    question = ["--passage", passage, "--question", "What?", "--options", *options]
+    eval_command.main([str(run), *question, "--device=cpu", "--precision=fp32", *map(str, flags)])
+
+
+@pytest.mark.parametrize(
+    "parts, between",
+    [
+        (["Mr. Li paid $3.50.", 'He said "Why?"', "W: No!"], " "),
+        (["他说：“下雨了。”", "真的吗？！", "是"], ""),
+        (["no stop", "nor here"], "\r\n\n"),
+    ],
+)
+def test_sentences(parts, between):
+    assert sentences(between.join(parts)) == parts
+
+
+def test_each_change_is_what_asking_without_the_sentence_gives(run, capsys):
+    def green(passage, *flags):
+        ask(run, passage, *flags)
+        out = capsys.readouterr().out
+        return float(re.search(r"([\d.]+)%  green", out)[1]), out
+
+    whole, out = green("It is green. The bus was late.", "--explain")
+    assert out.startswith("Answer: green\n") and "matplotlib" in out
+    changes = [float(x) for x in re.findall(r"^ *([+-][\d.]+) ", out, re.MULTILINE)]
+    without = [green(rest)[0] - whole for rest in ("The bus was late.", "It is green.")]
+    assert changes == pytest.approx(without, abs=0.2) and changes[0] < -20
+
+
+def test_sentences_beyond_the_cut_are_left_alone(tiny, tok):
+    question = Question(0, "The bus was late. " * 500, "What?", ["red", "green"])
+    falls = explain.leave_each_out(
+        new_reader(tiny, "cls"), Layout(tok, "cls", 64), question, MACHINE
+    )
+    assert 2 < len(falls) < 16
+
+
+@pytest.mark.parametrize("head", ["duma", "one-pass"])
+def test_the_maps_are_the_weights_that_duma_uses(tiny, tok, head):
+    reader, layout = new_reader(tiny, head), Layout(tok, head, 128)
+    reader.duma.attention.heads = 1  # so that the mean over heads loses nothing
+    example, values = layout(MIXED[0]), []
+    reader.duma.attention.value.register_forward_hook(lambda m, x, v: values.append(v))
+    _, features = reader(batch := Batch([example], CPU))
+    passage, query, (ahead, back) = explain.co_attention(reader, layout, example, 1, MACHINE)
+    assert "".join(query) == "what?lovelysoup"
+    v_passage, v_query = (
+        values[0][batch.passage[-len(passage) :]],
+        values[0][batch.query[-len(query) :]],
+    )
+    pooled = torch.cat([(ahead @ v_query).mean(0), (back.T @ v_passage).mean(0)])
+    torch.testing.assert_close(pooled, features[1])
+
+
+def test_the_picture_shows_the_option_as_typed(run, pictures, tmp_path):
+    options = ["<b> $5 or $6 红\x07 a", "<b> $5 or $6 红\x07 b"]
+    ask(run, "It is red.", "--explain", "--picture", tmp_path / "new" / "a.svg", options=options)
+    assert "<b> $5 or $6 红" in "".join(
+        ElementTree.parse(tmp_path / "new/a.svg").getroot().itertext()
+    )
+
+
+def test_an_empty_passage_is_answered(run, pictures, capsys):
+    ask(run, "", "--explain")
+    assert "nothing to leave out" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ([], "give --data, or one question"),
+        (["--passage=a", "--options", "b", "c"], "lacks --question"),
+        (["--data=toy-opinions", "--explain"], "for one question"),
+        (["--passage=a", "--question=b", "--options=c"], "two or more"),
+        (["--passage=a", "--question=b", "--options=c", "--explain", "--picture=a.png"], ".svg"),
+    ],
+)
+def test_a_wrong_command_says_what_is_wrong(run, capsys, flags, message):
+    with pytest.raises(SystemExit) as stop:
+        eval_command.main([str(run), *flags])
+    assert message in f"{stop.value} {capsys.readouterr().err.splitlines()[-1:]}"
