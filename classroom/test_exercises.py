@@ -1,0 +1,39 @@
+"""The checks of exercises.py. They fail until you have written its functions."""
+
+import pytest
+import torch
+
+from classroom import exercises
+
+
+def test_attention():
+    q, k, v = torch.randn(3, 5, 8, generator=torch.Generator().manual_seed(0))
+    real = torch.tensor([True, True, True, False, False])
+    wanted = torch.nn.functional.scaled_dot_product_attention(q[None, :2], k[None, :3], v[None, :3])
+    found = exercises.attention(q[:2], k, v, real)
+    assert torch.allclose(found, wanted[0], atol=1e-5), (
+        "did you divide by √d, and hide the padding?"
+    )
+
+
+def test_masked_mean():
+    x = torch.tensor([[[1.0, 2], [3, 6], [99, 99]], [[5, 7], [99, 99], [99, 99]]])
+    real = torch.tensor([[True, True, False], [True, False, False]])
+    assert exercises.masked_mean(x, real).tolist() == [[2, 4], [5, 7]], "padding must not count"
+
+
+def test_kd_loss():
+    student = torch.tensor([[1.0, 2, 0]] * 2, requires_grad=True)
+    teacher = torch.tensor([[4.0, 0, 0]] * 2, requires_grad=True)
+    loss = exercises.kd_loss(student, teacher, 2.0)
+    hint = "1.6252 is swapped, 4.7211 has a factor Ω², and 2.3605 is a sum over questions"
+    assert loss.item() == pytest.approx(1.1803, abs=1e-4), hint
+    loss.backward()
+    assert teacher.grad is None, "the teacher is frozen"
+
+
+def test_discriminator_loss():
+    loss = exercises.discriminator_loss(torch.tensor([0.0, 2.0]), torch.tensor([1.0]))
+    assert loss.item() == pytest.approx(1.7233, abs=1e-4), "each side has a mean of its own"
+    sure = exercises.discriminator_loss(torch.tensor([-200.0]), torch.tensor([200.0]))
+    assert sure.item() == pytest.approx(400), "a sigmoid and then a log overflow"
