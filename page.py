@@ -36,15 +36,16 @@ HEAD = """<!DOCTYPE html>
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: white; max-width: 58rem;
        margin: auto; padding: 1rem; overflow-wrap: anywhere }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #ddd }
-img { width: 28rem; max-width: 100%; vertical-align: top }
+img { width: 28rem; max-width: 100%; vertical-align: top; margin-bottom: 1rem }
 .table { overflow-x: auto; margin: .8rem 0 }
 table { border-collapse: collapse; font-size: .9rem }
 th, td { padding: .15rem .4rem; text-align: right; white-space: nowrap;
          border-bottom: 1px solid #eee }
-th:first-child, td:first-child { text-align: left; white-space: normal; min-width: 5rem }
+th:first-child, td:first-child { text-align: left; white-space: normal; min-width: 4rem }
 article { border: 1px solid #ddd; border-radius: 6px; padding: 0 .7rem; margin: 1rem 0 }
 .passage { white-space: pre-wrap; max-height: 14rem; overflow-y: auto }
 .note { color: #555 }
+@media (max-width: 30rem) { table { font-size: .7rem } th, td { padding: .15rem .2rem } }
 </style>
 """
 
@@ -123,7 +124,7 @@ def training(run: Run, floor: float) -> list[str]:
     return parts + [
         tag("h2", "Distillation"),
         tag("p", "Near 50% on a fresh sample, the discriminator is fooled, or untrained.", "note"),
-        draw("The teacher's two losses, unweighted", terms),
+        draw("The two distillation losses, unweighted", terms),
         draw("The discriminator's accuracy", {k: ("discriminator", v) for k, v in D.items()}, 0.5),
         tag("p", "A point is one option of a dev question, on the two main axes of all.", "note"),
         picture(before, "The teacher's and the student's features"),

@@ -28,6 +28,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": "medium",
+    "axes.titlepad": 10,
     "legend.frameon": False,
 }
 COLOURS = {"teacher": "#009e73", "student": "#56b4e9", "distilled": "#d55e00", "control": "#555555"}
@@ -88,7 +89,7 @@ def curves(title: str, lines: Curves, floor: float | None = None) -> Figure:
         axes.axhline(floor, color="#aaaaaa", linestyle=":")
         axes.set_ylim(0, 1)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.set_xlim(left=0)
+    axes.set_xlim(0, max(1, axes.get_xlim()[1]))
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     axes.legend()
     return figure

@@ -162,8 +162,12 @@ def leaning_table(runs: Runs) -> str:
 
 def section(title: str, flags: str, grid: Grid, runs: Runs) -> list[str]:
     every = [row for some in runs.values() for row in some]
+    mode = "multitask" if "duma" in grid.systems else "mskdts"
+    published = f"Published: {PUBLISHED[mode]}"
+    tables = [accuracy_table(t, grid, runs, published) for t in (YU if mode == "mskdts" else WAN)]
+    tables = [table for table in [*tables, leaning_table(runs)] if table]
     if not every:
-        return [f"## {title}", "Not run."]
+        return [f"## {title}", *tables]
     row = max(every, key=lambda row: len(row["train"]))
     train = " and ".join(f"{count:,} of {name}" for name, count in row["train"].items())
     seeds = ", ".join(map(str, sorted({row["seed"] for row in every})))
@@ -175,11 +179,7 @@ def section(title: str, flags: str, grid: Grid, runs: Runs) -> list[str]:
         "Floors: " + ", ".join(f"{name} {100 * x:.1f}" for name, x in row["floors"].items()),
         f"{len(every)} runs in {sum(r.get('time', 0) for r in every) / 3600:.1f} hours: {machines}",
     ]
-    mode = "multitask" if "duma" in grid.systems else "mskdts"
-    published = f"Published: {PUBLISHED[mode]}"
-    tables = [accuracy_table(t, grid, runs, published) for t in (YU if mode == "mskdts" else WAN)]
-    tables.append(leaning_table(runs))
-    return [f"## {title}", "\n".join(f"- {fact}." for fact in facts), *filter(None, tables)]
+    return [f"## {title}", "\n".join(f"- {fact}." for fact in facts), *tables]
 
 
 def page(folder: Path) -> str:

@@ -34,7 +34,8 @@ def room(tiny, tmp_path, monkeypatch):
 
 def test_every_command_of_the_lessons_and_exercises_runs(room, pictures, capsys):
     pages = [*sorted(LESSONS.glob("[0-9]*.md")), LESSONS / "exercises.md"]
-    assert len(pages) == 8
+    pages.append(ROOT / "docs" / "lab.md")
+    assert len(pages) == 9
     for page in pages:
         assert (commands := "".join(blocks(page, "sh")).splitlines()), page
         for command in commands:
