@@ -116,7 +116,8 @@ def test_the_same_command_starts_resumes_and_then_has_nothing_to_do(
     for said in ("Resuming after multitask, step 2", "already finished"):
         run_train(*FLAGS, "--resume", "--out", run)
         assert said in capsys.readouterr().out and kills.outcome(run) == unbroken["multitask"]
-    assert sorted(os.listdir(run)) == ["best", "log.jsonl", "predictions", "results.json"]
+    kept = ["best", "log.jsonl", "predictions", "report.html", "results.json"]
+    assert sorted(os.listdir(run)) == kept
 
 
 def test_other_settings_are_refused_by_name(stopped, colours, tiny_bert, tmp_path, unbroken):
