@@ -33,9 +33,9 @@ class Hardware:
             name = torch.cuda.get_device_name(self.device)
         else:
             name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-        threads = f", {torch.get_num_threads()} threads" if self.device.type == "cpu" else ""
+            name += f", {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
         processes = f", {parallel.count()} processes" if parallel.count() > 1 else ""
-        return f"{self.device} ({name}{threads}), {self.precision}{processes}"
+        return f"{self.device} ({name}), {self.precision}{processes}"
 
 
 def fastest_precision(device: torch.device) -> str:
