@@ -52,7 +52,7 @@ def save(folder: Path, reader: Reader, layout: Layout, system: str, reads: str) 
 def check_version(path: Path, saved: dict[str, Any]) -> None:
     if (found := saved.get("format_version")) != FORMAT_VERSION:
         raise InputError(
-            f"{path}: has format version {found}, and this nanoMRC reads version "
+            f"{path}: has format version {found!r}, and this nanoMRC reads version "
             f"{FORMAT_VERSION}; upgrade nanoMRC"
         )
 

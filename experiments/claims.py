@@ -171,7 +171,7 @@ def section(title: str, flags: str, grid: Grid, runs: Runs) -> list[str]:
     row = max(every, key=lambda row: len(row["train"]))
     train = " and ".join(f"{count:,} of {name}" for name, count in row["train"].items())
     seeds = ", ".join(map(str, sorted({row["seed"] for row in every})))
-    machines = "; ".join(sorted({row.get("hardware", "?") for row in every}))
+    machines = "; ".join(sorted({row.get("hardware") or "?" for row in every}))
     facts = [
         f"Flags: `{flags}`",
         f"Training questions: {train}. Scored: {row['n']:,} of {row['split']}, "
