@@ -1,5 +1,6 @@
 """Every system in the papers' tables, as a few lines around the project's own `fit`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -65,9 +66,17 @@ def as_many_steps_as_multitask(run: Run, system: str, shared: Shared) -> Trained
     return pretrained(run, system, shared)
 
 
-def control(run: Run, system: str, shared: Shared) -> Trained:
+def second_phase(run: Run, system: str, shared: Shared, start: str = "student") -> Trained:
+    """On documents and labels alone, from the weights of `start`."""
     tasks = run.lay_out("passage")
-    return fit(run, system, shared.reader(run, "student"), tasks, phase=2), tasks
+    return fit(run, system, shared.reader(run, start), tasks, phase=2), tasks
+
+
+def third_phase(run: Run, system: str, shared: Shared) -> Trained:
+    """Half a phase more for the control. On MultiRC that takes longer than the teacher did."""
+    tasks = run.lay_out("passage")
+    run.args.steps = math.ceil(phase_steps(run.args, tasks) / 2)
+    return fit(run, system, shared.reader(run, "control"), tasks, phase=3), tasks
 
 
 def distilled(run: Run, system: str, shared: Shared, k_times: float = 1) -> Trained:
@@ -121,7 +130,7 @@ BIDAF = f"{LSTM} --head one-pass"
 SYSTEMS = {
     "teacher": System(partial(pretrained, reads="evidence")),
     "student": System(),
-    "control": System(control, needs=("student",)),
+    "control": System(second_phase, needs=("student",)),
     "distilled": System(distilled, needs=BOTH),
     "no-passage": System(no_passage),
     # The paper's k goes from 3,000 to 10,000 and 50,000.
@@ -145,4 +154,7 @@ SYSTEMS = {
     "duma-equal-steps": System(as_many_steps_as_multitask),
     "multitask": System(every_set=True),
     "one-pass": System(flags="--head one-pass"),
+    # Ours, for remedy.py
+    "improved": System(partial(second_phase, start="teacher"), needs=("teacher",)),
+    "control-equal-compute": System(third_phase, needs=("control",)),
 }

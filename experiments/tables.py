@@ -10,6 +10,8 @@ import shlex
 import shutil
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -181,6 +183,15 @@ def plan(
     return args, [Trial(grid, seed, args) for grid in chosen for seed in args.seeds]
 
 
+@contextmanager
+def stoppable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("\ninterrupted; the same command goes on from here", file=sys.stderr)
+        sys.exit(130)
+
+
 @one_line_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = build_parser(__doc__)
@@ -193,15 +204,12 @@ def main(argv: list[str] | None = None) -> None:
         print(f"To run: {trial.data}, seed {trial.seed}: {', '.join(trial.missing())}")
         if not args.no_train:
             trial.source(trial.data)  # fail now, and not after hours
-    try:
+    with stoppable():
         while trials and not args.no_train:
             trial = trials.pop(0)
             while missing := trial.missing():
                 trial.train(missing[0])
                 claims.write(args.results)
-    except KeyboardInterrupt:
-        print("\ninterrupted; the same command goes on from here", file=sys.stderr)
-        sys.exit(130)
     print(f"The tables are in {claims.write(args.results)}.")
 
 
