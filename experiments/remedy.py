@@ -60,8 +60,10 @@ def table(found: list[rows.Row]) -> str:
     lines = []
     for system, ours in runs.items():
         scores = [100 * row["accuracy"] for row in ours]
-        gain = rows.compare(runs["improved"], ours) if system != "improved" else None
-        outcome = [str(gain), claims.verdict("", gain)] if gain else ["", ""]
+        outcome = ["", ""]
+        if system != "improved":
+            gain = rows.compare(runs["improved"], ours)
+            outcome = [str(gain), claims.verdict("", gain)] if gain else ["", "too few seeds"]
         seeds = ", ".join(f"{score:.1f}" for score in scores)
         lines.append([f"`{system}`", f"{fmean(scores):.1f}", seeds, *outcome])
     header = ["System", "Accuracy", "By seed", "`improved` minus it", "Verdict"]
@@ -73,7 +75,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = tables.build_parser(__doc__)
     parser.set_defaults(seeds=SEEDS, systems=None)
     args, _ = tables.plan(parser, argv)
-    found = []
+    found: list[rows.Row] = []
     for seed in args.seeds:
         trial = Confirmation(seed, args)
         with tables.stoppable():
