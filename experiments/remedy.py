@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import flags
 import tokenizer
 from data import Layout
-from errors import one_line_errors
+from errors import InputError, one_line_errors
 from experiments import claims, heldout, rows, tables
 from experiments.grids import ONCE, Grid
 from experiments.systems import Shared
@@ -41,7 +41,12 @@ class Confirmation(tables.Trial):
             [corpus] = self.first.share().sets
             model = flags.parse_flags(self.command(1)).model
             layout = Layout(tokenizer.load(model), "opt", 512)
-            splits = corpus.splits | {"dev": heldout.questions(self.source("multirc"), layout)}
+            held = heldout.questions(self.source("multirc"), layout)
+            used = {q.passage for split in corpus.splits.values() for q in split}
+            if any(question.passage in used for question in held):
+                most = "--max-train {train} and --max-eval {dev}".format(**heldout.USED)
+                raise InputError(f"these flags choose held-out paragraphs; use at most {most}")
+            splits = corpus.splits | {"dev": held}
             self.shared = Shared(self.folder, [replace(corpus, splits=splits)])
         return self.shared
 
@@ -72,9 +77,8 @@ def table(found: list[rows.Row]) -> str:
 
 @one_line_errors()
 def main(argv: list[str] | None = None) -> None:
-    parser = tables.build_parser(__doc__)
-    parser.set_defaults(seeds=SEEDS, systems=None)
-    args, _ = tables.plan(parser, argv)
+    args = tables.parse(tables.trial_parser(__doc__, SEEDS), argv)
+    args.systems = None  # all of them
     found: list[rows.Row] = []
     for seed in args.seeds:
         trial = Confirmation(seed, args)

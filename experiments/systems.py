@@ -73,7 +73,7 @@ def second_phase(run: Run, system: str, shared: Shared, start: str = "student") 
 
 
 def third_phase(run: Run, system: str, shared: Shared) -> Trained:
-    """Half a phase more for the control. On MultiRC that takes longer than the teacher did."""
+    """Half a phase more for the control. On MultiRC, about the teacher's training time."""
     tasks = run.lay_out("passage")
     run.args.steps = math.ceil(phase_steps(run.args, tasks) / 2)
     return fit(run, system, shared.reader(run, "control"), tasks, phase=3), tasks

@@ -146,13 +146,10 @@ class Trial:
         rows.write(self.file, [*kept, new])
 
 
-def build_parser(description: str | None) -> argparse.ArgumentParser:
+def trial_parser(description: str | None, seeds: list[int]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     add, seed = parser.add_argument, flags.number(int, 0, 2**32)
-    names = sorted({grid.sets[0] for grids in PRESETS.values() for grid in grids})
-    add("--preset", choices=list(PRESETS), default="quick", help="paper needs a GPU and ReCO")
-    add("--grids", nargs="+", choices=names, help="only these (default: all of the preset's)")
-    add("--seeds", nargs="+", type=seed, default=[1, 2, 3], metavar="N", help="(default: 1 2 3)")
+    add("--seeds", nargs="+", type=seed, default=seeds, metavar="N", help=f"(default: {seeds})")
     for flag, default, holds in [
         (
             "--data-dir",
@@ -167,15 +164,29 @@ def build_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def plan(
-    parser: argparse.ArgumentParser, argv: list[str] | None
-) -> tuple[argparse.Namespace, list[Trial]]:
+def build_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = trial_parser(description, [1, 2, 3])
+    add = parser.add_argument
+    names = sorted({grid.sets[0] for grids in PRESETS.values() for grid in grids})
+    add("--preset", choices=list(PRESETS), default="quick", help="paper needs a GPU and ReCO")
+    add("--grids", nargs="+", choices=names, help="only these (default: all of the preset's)")
+    return parser
+
+
+def parse(parser: argparse.ArgumentParser, argv: list[str] | None) -> argparse.Namespace:
     args, others = parser.parse_known_args(argv)
     args.train_flags = others
     for flag in {flag.partition("=")[0] for flag in args.train_flags}:
         if flag in ("--mode", "--data", "--seed", "--out", "--resume", "--head"):
             parser.error(f"the grid sets {flag}; see --grids, --data-dir, --seeds and --work")
     flags.build_parser().parse_args(args.train_flags)
+    return args
+
+
+def plan(
+    parser: argparse.ArgumentParser, argv: list[str] | None
+) -> tuple[argparse.Namespace, list[Trial]]:
+    args = parse(parser, argv)
     grids = {grid.sets[0]: grid for grid in PRESETS[args.preset]}
     if unknown := set(args.grids or []) - set(grids):
         parser.error(f"--preset {args.preset} has no grid {min(unknown)}")
