@@ -149,7 +149,8 @@ class Trial:
 def trial_parser(description: str | None, seeds: list[int]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     add, seed = parser.add_argument, flags.number(int, 0, 2**32)
-    add("--seeds", nargs="+", type=seed, default=seeds, metavar="N", help=f"(default: {seeds})")
+    listed = " ".join(map(str, seeds))
+    add("--seeds", nargs="+", type=seed, default=seeds, metavar="N", help=f"(default: {listed})")
     for flag, default, holds in [
         (
             "--data-dir",
