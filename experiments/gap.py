@@ -10,9 +10,8 @@ from statistics import fmean
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-import checkpoint
 import hardware
-from errors import InputError, one_line_errors
+from errors import one_line_errors
 from eval import answer
 from experiments import tables
 
@@ -29,10 +28,7 @@ def main(argv: list[str] | None = None) -> None:
     machine = hardware.detect(args.device, args.precision, args.micro_tokens)
     for trial in trials:
         for system, split, reads in READINGS:
-            folder = trial.folder / system
-            if not trial.has_checkpoint(system):
-                raise InputError(f"{folder}: has no finished checkpoint; run tables.py first")
-            reader, layout, _, _ = checkpoint.load(checkpoint.place(folder, system))
+            reader, layout = trial.load(system)
             examples = [layout(q, reads) for q in trial.share().sets[0].splits[split]]
             answers = answer(reader.to(machine.device), examples, machine)
             sure = fmean(map(max, answers.probabilities))

@@ -10,10 +10,9 @@ from statistics import fmean
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-import checkpoint
 import explain
 import hardware
-from errors import InputError, one_line_errors
+from errors import one_line_errors
 from experiments import claims, rows, tables
 from questions import Question
 
@@ -23,14 +22,9 @@ def is_evidence(sentence: str, question: Question) -> bool:
 
 
 def measure(trial: tables.Trial, row: rows.Row) -> rows.Row:
-    folder, args = trial.folder / row["system"], trial.args
-    if not trial.has_checkpoint(row["system"]):
-        raise InputError(
-            f"{folder}: has no finished checkpoint. Give tables.py and this script a new "
-            "--results folder, or other --seeds, to train one"
-        )
+    args = trial.args
+    reader, layout = trial.load(row["system"])
     machine = hardware.detect(args.device, args.precision, args.micro_tokens)
-    reader, layout, _, _ = checkpoint.load(checkpoint.place(folder, row["system"]))
     questions, leans, chances = trial.share().sets[0].splits["dev"], [], []
     for question in questions:
         falls = explain.leave_each_out(reader.to(machine.device), layout, question, machine)

@@ -24,11 +24,13 @@ import flags
 import hardware
 import report
 import resume
+from data import Layout
 from errors import InputError, one_line_errors, warn
 from eval import answer
 from experiments import claims, rows
 from experiments.grids import PRESETS, Grid
 from experiments.systems import SYSTEMS, Shared
+from model import Reader
 from runs import Run, __version__
 
 KEEP = ("teacher", "student", "control", "distilled")  # other checkpoints go once they are scored
@@ -71,6 +73,16 @@ class Trial:
     def has_checkpoint(self, system: str) -> bool:
         folder = self.folder / system
         return checkpoint.place(folder, system).is_dir() and not (folder / resume.PLAN).exists()
+
+    def load(self, system: str) -> tuple[Reader, Layout]:
+        folder = self.folder / system
+        if not self.has_checkpoint(system):
+            raise InputError(
+                f"{folder}: has no finished checkpoint; run tables.py first. If it already has the "
+                "row, give it and this script a new --results folder, or other --seeds"
+            )
+        reader, layout, _, _ = checkpoint.load(checkpoint.place(folder, system))
+        return reader, layout
 
     def share(self) -> Shared:
         """The questions are chosen once: left to itself, BERT's tokenizer would choose others."""
