@@ -28,7 +28,7 @@ from data import Layout
 from errors import InputError, one_line_errors, warn
 from eval import answer
 from experiments import claims, rows
-from experiments.grids import PRESETS, Grid
+from experiments.grids import PRESETS, WAN, YU, Grid
 from experiments.systems import SYSTEMS, Shared
 from model import Reader
 from runs import Run, __version__
@@ -220,7 +220,7 @@ def stoppable() -> Iterator[None]:
 def main(argv: list[str] | None = None) -> None:
     parser = build_parser(__doc__)
     add = parser.add_argument
-    add("--systems", nargs="+", choices=list(SYSTEMS), metavar="NAME", help="only these")
+    add("--systems", nargs="+", choices=sorted({*YU, *WAN}), metavar="NAME", help="only these")
     add("--no-train", action="store_true", help="list what is missing, and write the tables")
     args, trials = plan(parser, argv)
     trials = [trial for trial in trials if trial.missing()]
