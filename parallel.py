@@ -3,10 +3,13 @@
 Each process holds the whole model and draws the same batches, then works on its share of each.
 """
 
+import atexit
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from functools import wraps
+from importlib import import_module
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -35,13 +38,26 @@ def together() -> Iterator[None]:
     with ExitStack() as stack:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             gpus = torch.cuda.is_available() and dist.is_nccl_available()
+            # Left to DDP, this import comes later and keeps the group in its default arguments.
+            import_module("torch.distributed.nn")
             dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo")
             stack.callback(dist.destroy_process_group)
+            atexit.register(let_go, [dist.group.WORLD])
         if rank() > 0:
             nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
             stack.enter_context(redirect_stdout(nowhere))
             stack.enter_context(redirect_stderr(nowhere))
         yield
+
+
+def let_go(group: list[object]) -> None:
+    """Drop the last reference to the process group, which alone ends gloo's threads.
+
+    A thread that frees a tensor while Python shuts down aborts the process. This waits until
+    exit because an exception's traceback holds the DDP model, and that holds the group.
+    """
+    gc.collect()
+    group.clear()
 
 
 def from_all(value: Item) -> list[Item]:

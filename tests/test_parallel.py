@@ -1,9 +1,11 @@
 """Two gloo processes on this machine, started by torchrun."""
 
 import os
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from conftest import colour_rows, read_jsonl, results, write_jsonl
@@ -22,11 +24,11 @@ def flags(tiny, tmp_path_factory):
     return ["--model", tiny, "--data", data, data, *sizes, "--device=cpu", "--precision=fp32"]
 
 
-def torchrun(*flags):
+def torchrun(*flags, script=train.__file__):
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     return subprocess.Popen(
-        [sys.executable, *launcher, train.__file__, *map(str, flags)],
+        [sys.executable, *launcher, script, *map(str, flags)],
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -69,3 +71,37 @@ def test_two_processes_resume_bit_for_bit(flags, tmp_path):
     finish("--resume", tmp_path / "run")
     assert log.read_bytes().startswith(so_far)
     assert kills.outcome(tmp_path / "run") == kills.outcome(tmp_path / "unbroken")
+
+
+LIST_THREADS_AT_EXIT = """
+import atexit, pathlib, signal, sys
+
+def threads():
+    return [file.read_text().strip() for file in pathlib.Path("/proc/self/task").glob("*/comm")]
+
+atexit.register(lambda: print("at exit:", threads(), flush=True))  # the first in runs last
+sys.path.insert(0, {root!r})
+import train
+
+def schedule(step, steps):
+    print("training:", threads())
+    if {interrupt}:
+        signal.raise_signal(signal.SIGINT)
+    return 1.0
+
+train.schedule = schedule
+train.main()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the threads' names from /proc")
+@pytest.mark.parametrize("interrupt", [False, True])
+def test_gloos_threads_end_before_python_does(flags, tmp_path, interrupt):
+    """One that is left aborts the process, but only now and then: so look for the threads."""
+    script, root = tmp_path / "script.py", str(Path(train.__file__).parent)
+    script.write_text(LIST_THREADS_AT_EXIT.format(root=root, interrupt=interrupt), "utf-8")
+    process = torchrun(*flags, "--steps=1", "--out", tmp_path / "run", script=script)
+    output = process.communicate(timeout=300)[0]
+    assert ("to go on" if interrupt else "Saved in") in output
+    assert re.search("training:.*pt_gloo", output) and "at exit:" in output
+    assert not re.search("at exit:.*pt_gloo", output)
