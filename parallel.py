@@ -51,10 +51,10 @@ def together() -> Iterator[None]:
 
 
 def let_go(group: list[object]) -> None:
-    """Drop the last reference to the process group, which alone ends gloo's threads.
+    """Drop the last reference to the process group: nothing else ends gloo's threads.
 
-    A thread that frees a tensor while Python shuts down aborts the process. This waits until
-    exit because an exception's traceback holds the DDP model, and that holds the group.
+    One that is still freeing a tensor when Python shuts down aborts the process. The DDP models
+    must be gone first, even one that a traceback held: if theirs is the last reference, it hangs.
     """
     gc.collect()
     group.clear()

@@ -74,7 +74,7 @@ def test_two_processes_resume_bit_for_bit(flags, tmp_path):
 
 
 LIST_THREADS_AT_EXIT = """
-import atexit, pathlib, signal, sys
+import atexit, gc, pathlib, signal, sys
 
 def threads():
     return [file.read_text().strip() for file in pathlib.Path("/proc/self/task").glob("*/comm")]
@@ -90,6 +90,7 @@ def schedule(step, steps):
     return 1.0
 
 train.schedule = schedule
+gc.disable()  # so that no lucky collection frees the group
 train.main()
 """
 
