@@ -29,7 +29,7 @@ from model import Reader
 from report import Answers
 from stopping import Stopper
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 
 class Run:
