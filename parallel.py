@@ -53,8 +53,9 @@ def together() -> Iterator[None]:
 def let_go(group: list[object]) -> None:
     """Drop the last reference to the process group: nothing else ends gloo's threads.
 
-    One that is still freeing a tensor when Python shuts down aborts the process. The DDP models
-    must be gone first, even one that a traceback held: if theirs is the last reference, it hangs.
+    A thread that is still freeing a tensor when Python shuts down aborts the process. The DDP
+    models must go first, even one that a traceback held: dropping the last reference from there
+    can hang. The group comes in a list because atexit keeps its arguments until the call is over.
     """
     gc.collect()
     group.clear()
