@@ -5,12 +5,12 @@
 Leave both out and it is BERT again, so this file loads BERT's weights too.
 
 Shape letters, here and in the other modules:
-    B questions    U options of a question    M options in a batch    S sequences
-    T tokens of a sequence    N tokens in a batch    H hidden width    A attention heads
-A batch is packed: its sequences lie end to end in one (N, H) tensor, with no padding.
+    B rows of a batch    U options of a question    T tokens of a sequence, with its padding
+    H hidden width       A attention heads          E embedding width
 """
 
-from dataclasses import MISSING, dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -18,13 +18,21 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-import hub
-from errors import InputError
-from packing import Packing
+from nanomrc import storage
+from nanomrc.errors import InputError
 
-ACTIVATIONS = {"gelu_new": nn.GELU(approximate="tanh"), "gelu": nn.GELU(), "relu": nn.ReLU()}
+# The switch in `attend`: on these devices, torch's fused kernel replaces the written-out lines.
+FUSED_ATTENTION = {"cuda", "mps"}
 
-Rows = tuple[Tensor, Packing]  # some of the N rows, and how many of them each sequence has
+
+def gelu_new(x: Tensor) -> Tensor:
+    """GELU's tanh form. A CPU is quicker at the exact form, and bf16's rounding hides the gap."""
+    return F.gelu(x, approximate="none" if x.is_cpu and x.dtype == torch.bfloat16 else "tanh")
+
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = dict(
+    gelu_new=gelu_new, gelu=F.gelu, relu=F.relu
+)
 
 
 @dataclass(frozen=True)
@@ -48,75 +56,44 @@ class Config:
 
     @classmethod
     def from_pretrained(cls, name_or_folder: str | Path) -> "Config":
-        found = hub.read_config(name_or_folder)
-        if found.get("model_type") == "bert":
-            found["embedding_size"] = found.get("hidden_size")
-        elif (kind := found.get("model_type", "albert")) != "albert":
-            raise InputError(f"{name_or_folder}: is a {kind} model, not ALBERT or BERT")
-        for field in fields(cls):
-            if field.default is MISSING and field.name not in found:
-                raise InputError(f"{name_or_folder}: config.json lacks {field.name}")
-        if found["hidden_act"] not in ACTIVATIONS:
-            raise InputError(f"{name_or_folder}: unknown activation {found['hidden_act']!r}")
-        return cls(**{f.name: found[f.name] for f in fields(cls) if f.name in found})
+        config = cls(**storage.read_config(name_or_folder, cls))
+        if config.hidden_act not in ACTIVATIONS:
+            raise InputError(f"{name_or_folder}: unknown activation {config.hidden_act!r}")
+        return config
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, dropout: float = 0.0) -> Tensor:
+    """softmax(Q Kᵀ / √d) V, for q, k and v of (B, A, T, d). `mask` is False where not to look."""
+    scale = 1 / q.shape[-1] ** 0.5
+    penalty = torch.where(mask, 0.0, -1e4).to(q.dtype)  # not -inf: an empty text would give NaN
+    if q.device.type in FUSED_ATTENTION:
+        return F.scaled_dot_product_attention(q, k, v, penalty, dropout, scale=scale)
+    scores = (q * scale) @ k.mT + penalty  # (B, A, T, T)
+    return F.dropout(scores.softmax(-1), dropout) @ v  # (B, A, T, d)
 
 
 class Attention(nn.Module):
-    """Multi-head attention: each sequence of queries reads the matching sequence of keys."""
+    """Multi-head attention: each token of `x` reads those of `context`."""
 
     def __init__(self, width: int, heads: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.query = nn.Linear(width, width)
         self.key = nn.Linear(width, width)
         self.value = nn.Linear(width, width)
-        self.heads = heads
-        self.dropout = dropout
+        self.heads, self.dropout = heads, dropout
 
-    def project(self, x: Tensor) -> list[Tensor]:
-        """Every token's query, key and value: (N, H) -> three of (N, A, H/A)."""
-        linears = self.query, self.key, self.value
-        return [linear(x).unflatten(1, (self.heads, -1)) for linear in linears]
+    def split_heads(self, x: Tensor) -> Tensor:
+        """(B, T, H) -> (B, A, T, d), where d = H / A."""
+        return x.unflatten(-1, (self.heads, -1)).transpose(-3, -2)
 
-    def forward(self, q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing) -> Tensor:
-        function = attend_in_turn if q.device.type == "cpu" else attend_at_once
-        dropout = self.dropout if self.training else 0.0
-        return function(q, k, v, queries, keys, dropout).flatten(1)  # (N, A, H/A) -> (N, H)
-
-
-def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
-    """softmax(Q Kᵀ / √d) V, on (S, A, T, H/A). F.scaled_dot_product_attention is this, fused."""
-    scores = (q / q.shape[-1] ** 0.5) @ k.mT  # (S, A, T, T)
-    if mask is not None:
-        scores = scores.masked_fill(~mask, -torch.inf)
-    return F.dropout(scores.softmax(-1), dropout) @ v
-
-
-def attend_in_turn(
-    q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing, dropout: float
-) -> Tensor:
-    """A sequence at a time: one keeps a CPU busy, with no padding."""
-    # On a CPU, the fused form has been shown to pay only in fp32.
-    function = F.scaled_dot_product_attention if q.dtype == torch.float32 else attend
-    outputs = []
-    sequences = zip(q.split(queries.lengths), k.split(keys.lengths), v.split(keys.lengths))
-    for i, parts in enumerate(sequences):
-        q_i, k_i, v_i = (part.transpose(0, 1)[None] for part in parts)  # (1, A, T, H/A) each
-        T = keys.lengths[i]
-        mask = None if keys.unseen is None else ~keys.unseen[i, :T, :T]
-        outputs.append(function(q_i, k_i, v_i, mask, dropout).squeeze(0).transpose(0, 1))
-    return torch.cat(outputs)
-
-
-def attend_at_once(
-    q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing, dropout: float
-) -> Tensor:
-    """All sequences in one call, for a GPU. Only this step sees padding."""
-    q, k, v = (x.transpose(1, 2) for x in (queries.pad(q), keys.pad(k), keys.pad(v)))
-    mask = keys.mask[:, None, None, :]  # (S, 1, 1, T) against scores of (S, A, T, T)
-    if keys.unseen is not None:
-        mask = mask & ~keys.unseen[:, None]
-    output = F.scaled_dot_product_attention(q, k, v, mask, dropout)  # (S, A, T, H/A)
-    return queries.unpad(output.transpose(1, 2))
+    def forward(self, x: Tensor, context: Tensor, mask: Tensor) -> Tensor:
+        """`mask` has a column for each token of `context`, and one row, or one for each of `x`."""
+        q = self.split_heads(self.query(x))
+        k = self.split_heads(self.key(context))
+        v = self.split_heads(self.value(context))
+        mask = mask.unsqueeze(-3)  # the same for every head
+        read = attend(q, k, v, mask, self.dropout if self.training else 0.0)
+        return read.transpose(-3, -2).flatten(-2)  # (B, A, T, d) -> (B, T, H)
 
 
 class Layer(nn.Module):
@@ -135,14 +112,12 @@ class Layer(nn.Module):
         self.ffn_dropout = self.dropout if config.model_type == "bert" else nn.Identity()
         self.ffn_norm = nn.LayerNorm(H, config.layer_norm_eps)
 
-    def forward(self, x: Tensor, sequences: Packing, only: Rows | None) -> Tensor:
-        (q, k, v), queries = self.attention.project(x), sequences
-        if only:  # these rows still read all the others
-            rows, queries = only
-            x, q = x[rows], q[rows]
-        attended = self.attention_out(self.attention(q, k, v, queries, sequences))
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        """(B, T, H) -> (B, T, H)"""
+        attended = self.attention_out(self.attention(x, x, mask))
         x = self.attention_norm(x + self.dropout(attended))
-        return self.ffn_norm(x + self.ffn_dropout(self.ffn_out(self.activation(self.ffn_in(x)))))
+        fed = self.ffn_out(self.activation(self.ffn_in(x)))
+        return self.ffn_norm(x + self.ffn_dropout(fed))
 
 
 class Albert(nn.Module):
@@ -151,7 +126,7 @@ class Albert(nn.Module):
         self.config = config
         E, H = config.embedding_size, config.hidden_size
         self.words = nn.Embedding(config.vocab_size, E)
-        self.segments = nn.Embedding(config.type_vocab_size, E)
+        self.segments = nn.Embedding(config.type_vocab_size, E)  # the first text, or the second
         self.positions = nn.Embedding(config.max_position_embeddings, E)
         self.embedding_norm = nn.LayerNorm(E, config.layer_norm_eps)
         self.dropout = nn.Dropout(config.hidden_dropout_prob)
@@ -162,37 +137,28 @@ class Albert(nn.Module):
         self.pooler = nn.Linear(H, H) if pooler else None  # only the [CLS] head uses it
         self.recompute = False  # keep only each layer's input, and redo the rest when going back
 
-    def encode(
+    def forward(
         self,
-        ids: Tensor,
-        segments: Tensor,
-        positions: Tensor,
-        sequences: Packing,
-        only: Rows | None = None,
+        input_ids: Tensor,  # (B, T)
+        token_type_ids: Tensor,  # (B, T): each token's segment
+        attention_mask: Tensor,  # (B, T), 0 at the padding; or (B, T, T), who may read whom
+        position_ids: Tensor | None = None,  # (B, T); by default 0, 1, 2, …
     ) -> Tensor:
-        """Packed tokens, (N,) each, to their states (N, H), or to those of `only` some rows."""
-        x = self.words(ids) + self.segments(segments) + self.positions(positions)  # (N, E)
-        x = self.projection(self.dropout(self.embedding_norm(x)))  # (N, H)
-        x = x.float()  # in mixed precision only the matrix products run in 16 bits, not the sums
-        depths = range(self.config.num_hidden_layers)
-        for depth in depths:
-            layer = self.layers[depth % len(self.layers)]
-            # No layer reads the last one's output, so it computes just the rows that are wanted.
-            inputs = x, sequences, only if depth == depths[-1] else None
-            if self.recompute and self.training:
-                x = checkpoint(layer, *inputs, use_reentrant=False)
-            else:
-                x = layer(*inputs)
-        return x
+        """Each token's state, (B, T, H). It is zero at the padding."""
+        B, T = input_ids.shape
+        if position_ids is None:
+            position_ids = torch.arange(T, device=input_ids.device)
+        mask = attention_mask.bool().reshape(B, -1, T)  # (B, 1, T) or (B, T, T)
 
-    def forward(self, input_ids: Tensor, token_type_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        """The usual padded interface: (B, T) each to states (B, T, H), zero at the padding."""
-        real = attention_mask.bool()
-        sequences = Packing(real.sum(1).tolist(), real.device)
-        x = self.encode(input_ids[real], token_type_ids[real], real.nonzero()[:, 1], sequences)
-        states = x.new_zeros(*real.shape, x.shape[1])
-        states[real] = x
-        return states
+        x = self.words(input_ids) + self.segments(token_type_ids) + self.positions(position_ids)
+        x = self.projection(self.dropout(self.embedding_norm(x)))  # (B, T, E) -> (B, T, H)
+        for depth in range(self.config.num_hidden_layers):
+            layer = self.layers[depth % len(self.layers)]  # in ALBERT, always the same one
+            if self.recompute and self.training:
+                x = checkpoint(layer, x, mask, use_reentrant=False)
+            else:
+                x = layer(x, mask)
+        return x.float() * mask.any(1)[:, :, None]
 
     @classmethod
     def from_pretrained(cls, name_or_folder: str | Path, dropout: float | None = None) -> "Albert":
@@ -205,17 +171,9 @@ class Albert(nn.Module):
                 attention_probs_dropout_prob=dropout,
                 classifier_dropout_prob=dropout,
             )
-        found = hub.read_encoder(name_or_folder, config.model_type)
+        found = storage.read_encoder(name_or_folder, config.model_type)
         model = cls(config, pooler=any(name.startswith("pooler.") for name in found))
-        for name, ours in model.published_weights().items():
-            if name not in found:
-                raise InputError(f"{name_or_folder}: the tensor {name} is missing")
-            if found[name].shape != ours.shape:
-                shapes = f"{list(found[name].shape)}, not {list(ours.shape)}"
-                raise InputError(f"{name_or_folder}: the tensor {name} has shape {shapes}")
-            ours.copy_(found.pop(name))
-        if found:
-            raise InputError(f"{name_or_folder}: unknown encoder tensor {min(found)}")
+        storage.copy_weights(found, model.published_weights(), name_or_folder)
         return model.eval()
 
     def published_weights(self) -> dict[str, Tensor]:

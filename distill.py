@@ -9,25 +9,22 @@ import random
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
-from data import Example
-from hardware import Hardware
+from data import Batch, Example
 from model import Reader, read
-from packing import Packing, send
-from parallel import spread
+from nanomrc.device import Hardware, spread
 
 
 def kd_loss(student_logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
-    """Eq. 7: -Σ softmax(teacher / Ω) · log softmax(student / Ω), averaged over questions.
+    """Eq. 7: -Σ softmax(teacher / Ω) · log softmax(student / Ω), from logits (B, U).
 
     As printed, Eq. 7 swaps teacher and student; we follow Hinton et al., whom it cites. Hinton
     also multiplies by Ω². The paper does not, and tuned β without it, so neither do we.
     """
     target = (teacher_logits.detach().float() / temperature).softmax(-1)
     log_p = (student_logits.float() / temperature).log_softmax(-1)
-    log_p = log_p.masked_fill(target == 0, 0.0)  # a padded option would give 0 · -inf = NaN
-    return -(target * log_p).sum(-1).mean()
+    log_p = log_p.masked_fill(target == 0, 0.0)  # an option padded with -inf would give NaN
+    return -(target * log_p).sum(-1).mean()  # a sum over options, a mean over questions
 
 
 def discriminator_loss(on_teacher: Tensor, on_student: Tensor) -> Tensor:
@@ -38,9 +35,9 @@ def discriminator_loss(on_teacher: Tensor, on_student: Tensor) -> Tensor:
     return -F.logsigmoid(on_teacher).mean() - F.logsigmoid(-on_student).mean()
 
 
-def afl_loss(on_student: Tensor, options: Packing) -> Tensor:
-    """Eq. 6: -log D(student) from D's logits (M,), averaged over options, then over questions."""
-    return -options.mean(F.logsigmoid(on_student)[:, None]).mean()
+def afl_loss(on_student: Tensor) -> Tensor:
+    """Eq. 6: -log D(student), from D's logits (B, U). It is low when D is fooled."""
+    return -F.logsigmoid(on_student).mean()
 
 
 class Discriminator(nn.Module):
@@ -50,30 +47,30 @@ class Discriminator(nn.Module):
         super().__init__()
         self.mlp = nn.Sequential(nn.Linear(features, hidden), nn.Tanh(), nn.Linear(hidden, 1))
         self.to(device)
-        self.optimizer = torch.optim.AdamW(self.parameters(), lr, fused=True)
-        self.requires_grad_(False)  # frozen, except inside `fit`
+        self.optimizer = torch.optim.AdamW(self.parameters(), lr, weight_decay=0.01, fused=True)
+        self.requires_grad_(False)  # frozen, except inside `learn`
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.mlp(features).squeeze(1)  # (M, H) -> (M,)
+        return self.mlp(features).squeeze(-1)  # (B, U, H) -> (B, U)
 
     def accuracy(self, teacher: list[Tensor], student: list[Tensor]) -> float:
         right = torch.cat([self(torch.cat(teacher)) > 0, self(torch.cat(student)) <= 0])
         return right.float().mean().item()
 
-    def fit(self, teacher: list[Tensor], student: list[Tensor], size: int, passes: int) -> None:
-        """Train on each question's features, `size` questions a step. Each option is a sample."""
-        self.requires_grad_(True)
+    def learn(self, teacher: list[Tensor], student: list[Tensor], size: int, passes: int) -> None:
+        """Train on each question's features (U, H), `size` questions a step."""
+        self.requires_grad_(True)  # Algorithm 1, line 8: unfreeze D
         for _ in range(passes):
             for i in range(0, len(teacher), size):
                 real, fake = torch.cat(teacher[i : i + size]), torch.cat(student[i : i + size])
-                discriminator_loss(self(real), self(fake)).backward()
+                discriminator_loss(self(real), self(fake)).backward()  # line 10
                 self.optimizer.step()
                 self.optimizer.zero_grad()
-        self.requires_grad_(False)
+        self.requires_grad_(False)  # line 4: freeze D, for the student's next turn
 
 
 class TeacherCache:
-    """The frozen teacher's answer to each training question, computed once.
+    """The frozen teacher's logits and features for each training question, computed once.
 
     The teacher reads `evidence[i]`; what it made of it is filed under the student's view of
     the same question, `documents[i]`.
@@ -86,19 +83,20 @@ class TeacherCache:
         outputs = spread(lambda part: read(teacher, part, hardware, "teacher's targets"), evidence)
         self.outputs = dict(zip(documents, outputs, strict=True))
 
-    def logits(self, examples: list[Example]) -> Tensor:
-        """(B, U), padded like the student's."""
-        rows = [self.outputs[example][0] for example in examples]
-        return send(pad_sequence(rows, True, -torch.inf), self.hardware.device)
+    def logits(self, batch: Batch) -> Tensor:
+        """(B, U)"""
+        return self.hardware.send(torch.stack([self.outputs[e][0] for e in batch.examples]))
 
     def sample_features(
         self, student: Reader, size: int, seed: str
     ) -> tuple[list[Tensor], list[Tensor]]:
-        """The teacher's and the student's features for a fresh sample of questions."""
+        """The teacher's and the student's features for a fresh sample of questions.
+
+        `read` keeps no gradient, which freezes the student (Algorithm 1, line 9).
+        """
         sample = random.Random(seed).sample(list(self.outputs), min(size, len(self.outputs)))
-        device = self.hardware.device
         outputs = spread(lambda part: read(student, part, self.hardware, "sample for D"), sample)
         return (
-            [self.outputs[example][1].to(device) for example in sample],
-            [features.to(device) for _, features in outputs],
+            [self.hardware.send(self.outputs[example][1]) for example in sample],
+            [self.hardware.send(features) for _, features in outputs],
         )

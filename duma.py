@@ -2,34 +2,46 @@
 
 Having read everything once, look back at the passage with the option in mind, and back at the
 option with the passage in mind. Summarise both looks.
+
+The passage has P tokens. The query, which is the question with one option, has Q.
 """
 
 import torch
 from torch import Tensor, nn
 
 from albert import Attention
-from packing import Packing
+
+
+def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
+    """The mean of x (…, T, H) over the tokens where mask (…, T) is True, or zero if there are none.
+
+    DUMA's authors' code averages over padding too, so a question's logits change with the longest
+    passage beside it. Ours do not.
+    """
+    weights = mask / mask.sum(-1, keepdim=True).clamp(min=1)
+    return (x * weights[..., None]).sum(-2)
 
 
 class Duma(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, layers: int = 1) -> None:
         super().__init__()
         # One attention serves both directions. There is no residual, LayerNorm or feed-forward,
         # and no output projection: before a mean and a linear classifier it would add nothing.
         self.attention = Attention(width, heads)
+        self.stacked = nn.ModuleList(Attention(width, heads) for _ in range(layers - 1))
 
     def forward(
-        self, x: Tensor, passage: Tensor, passages: Packing, query: Tensor, queries: Packing
+        self, passage: Tensor, in_passage: Tensor, query: Tensor, in_query: Tensor
     ) -> Tensor:
-        """States (N, H) and the rows of M passages and queries (question + option) to (M, 2H)."""
-        projected = self.attention.project(x)
-        # In one pass a passage's rows come once for each option. Going back, x[rows] would add up
-        # their gradients in no fixed order, and a run could not be repeated to the bit.
-        passage_q, passage_k, passage_v = (part.index_select(0, passage) for part in projected)
-        query_q, query_k, query_v = (part.index_select(0, query) for part in projected)
-        passage_reads_query = self.attention(passage_q, query_k, query_v, passages, queries)
-        query_reads_passage = self.attention(query_q, passage_k, passage_v, queries, passages)
-        # The authors' code averages over padding too, so a question's logits change with the
-        # longest passage beside it. These means cover real tokens only.
-        pooled = [passages.mean(passage_reads_query), queries.mean(query_reads_passage)]
-        return torch.cat(pooled, dim=1)
+        """States (B, U, P, H) and (B, U, Q, H), each with its mask, to features (B, U, 2H).
+
+        A passage that all the options share may be (B, 1, P, H).
+        """
+        for attention in [self.attention, *self.stacked]:  # Wan has just the one
+            passage, query = (
+                attention(passage, query, in_query[..., None, :]),  # the passage reads the query
+                attention(query, passage, in_passage[..., None, :]),  # the query reads the passage
+            )
+        pooled = [masked_mean(passage, in_passage), masked_mean(query, in_query)]  # (B, U, H) each
+        both = in_passage.any(-1) & in_query.any(-1)  # if one is empty, the other read only padding
+        return torch.cat(pooled, dim=-1) * both[..., None]

@@ -1,7 +1,5 @@
 """A reader: the encoder, then a head that gives each option a feature vector and a logit."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
@@ -9,55 +7,70 @@ from tqdm import tqdm
 from albert import Albert
 from data import Batch, Example, micro_batches
 from duma import Duma
-from errors import InputError
-from hardware import Hardware
+from nanomrc.device import Hardware
+from nanomrc.errors import InputError
 
-HEADS = ("duma", "cls", "opt", "one-pass")
+
+def pick(x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+    """The states x (B, S, T, H) at positions (B, U, N): (B, U, N, H), and a mask of the real ones.
+
+    S and U are equal, or one of them is 1 and is repeated to match the other.
+    """
+    return x.take_along_dim(positions.clamp(min=0)[..., None], dim=2), positions >= 0
 
 
 class Reader(nn.Module):
-    """No weight depends on the number of options, so one reader serves every task."""
+    """No weight depends on the number of options, so one reader serves every task.
 
-    def __init__(self, encoder: Albert, head: str) -> None:
+    `head` is "duma" (Wan), "opt" (Yu et al.) or "cls", the usual baseline.
+    """
+
+    def __init__(self, encoder: Albert, head: str, duma_layers: int = 1) -> None:
         super().__init__()
         if head == "cls" and encoder.pooler is None:
             raise InputError("--head cls needs the pretrained pooler, and this model has none")
-        config = encoder.config
         self.encoder, self.head = encoder, head
         if head != "cls" and encoder.pooler is not None:
-            encoder.pooler.requires_grad_(False)  # or DDP would wait for its gradient
-        H = config.hidden_size
-        self.duma = Duma(H, config.num_attention_heads) if head in ("duma", "one-pass") else None
-        self.dropout = nn.Dropout(config.classifier_dropout_prob)
+            encoder.pooler.requires_grad_(False)  # it goes unused
+        H, A = encoder.config.hidden_size, encoder.config.num_attention_heads
+        self.duma = None if head in ("opt", "cls") else Duma(H, A, duma_layers)
+        self.dropout = nn.Dropout(encoder.config.classifier_dropout_prob)
         self.classifier = nn.Linear(2 * H if self.duma else H, 1)
 
+    def encode(self, batch: Batch) -> Tensor:
+        """Every token's state, (B, S, T, H). The encoder reads the B·S sequences one to a row."""
+        inputs = [x.flatten(0, 1) for x in (batch.ids, batch.segments, batch.mask, batch.positions)]
+        return self.encoder(*inputs).unflatten(0, batch.ids.shape[:2])
+
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Logits (B, U), -inf where a question has fewer options; and features, a row an option."""
-        tokens = batch.ids, batch.segments, batch.positions, batch.sequences
-        if self.duma:  # Wan; special tokens are in neither part
-            x = self.encoder.encode(*tokens)  # (N, H)
-            features = self.duma(x, batch.passage, batch.passages, batch.query, batch.queries)
-        else:  # Yu et al.: the [OPT] states, f^o in Eq. 1
-            features = self.encoder.encode(*tokens, only=(batch.marks, batch.marked))  # (M, H)
-        if self.head == "cls":  # the usual baseline: the [CLS] states, pooled
-            assert self.encoder.pooler is not None
-            features = self.encoder.pooler(features).tanh().float()
-        with torch.autocast(features.device.type, enabled=False):  # close options would tie
-            scores = self.classifier(self.dropout(features)).squeeze(1)  # (M,)
-        return batch.options.pad(scores, fill=-torch.inf), features
+        """Logits (B, U), and the features that they come from: (B, U, H), or DUMA's (B, U, 2H)."""
+        x = self.encode(batch)
+        if self.duma:  # split the states in two, leaving out [CLS] and [SEP]
+            passage, in_passage = pick(x, batch.passage)  # (B, U, P, H)
+            query, in_query = pick(x, batch.options)  # (B, U, Q, H)
+            features = self.duma(passage, in_passage, query, in_query)
+        elif self.head == "opt":  # each option's [OPT] state: f^o in Eq. 1
+            features = pick(x, batch.options)[0][:, :, 0]
+        else:  # each sequence's [CLS] state, through the pretrained pooler
+            assert self.encoder.pooler
+            features = self.encoder.pooler(x[:, :, 0]).tanh().float()
+        with torch.autocast(x.device.type, enabled=False):  # in 16 bits, close options would tie
+            logits = self.classifier(self.dropout(features)).squeeze(-1)
+        return logits, features
 
 
 @torch.no_grad()
 def read(
-    reader: Reader, examples: list[Example], hardware: Hardware, label: str = "reading"
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each example's logits (U,) and features, on the CPU, with no dropout and no gradient."""
+    reader: Reader, examples: list[Example], hardware: Hardware, label: str | None = None
+) -> list[tuple[Tensor, Tensor]]:
+    """Each example's logits (U,) and features (U, H), with no dropout and no gradient."""
     reader.eval()
-    with tqdm(desc=label, total=len(examples), unit="question", leave=False) as bar:
-        for batch in micro_batches(examples, hardware.micro_tokens, hardware.device):
-            with hardware.autocast():
-                logits, features = reader(batch)
-            counts = batch.options.lengths
-            bar.update(len(counts))
-            parts = batch.options.unpad(logits).cpu().split(counts), features.cpu().split(counts)
-            yield from ((a.clone(), b.clone()) for a, b in zip(*parts))  # free of their batch
+    outputs: dict[Example, tuple[Tensor, Tensor]] = {}
+    bar = tqdm(desc=label, total=len(examples), unit="question", leave=False, disable=not label)
+    with bar, hardware.autocast():
+        for group in micro_batches(examples, hardware):
+            logits, features = reader(Batch(group, hardware))
+            for example, z, f in zip(group, logits.cpu(), features.cpu()):
+                outputs[example] = z.clone(), f.clone()  # a view would keep its whole batch alive
+            bar.update(len(group))
+    return [outputs[example] for example in examples]

@@ -9,10 +9,8 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
-import files
-import hub
-import wordpiece
-from errors import InputError
+from nanomrc import storage, wordpiece
+from nanomrc.errors import InputError
 
 VOCABULARY = "spiece.model"
 
@@ -72,14 +70,14 @@ class SentencePiece:
         return self.pieces.id_to_piece(token).removeprefix("▁")
 
     def save(self, folder: Path) -> None:
-        files.write_bytes(folder / VOCABULARY, self.file)
+        storage.write_bytes(folder / VOCABULARY, self.file)
 
 
 Tokenizer = SentencePiece | wordpiece.WordPiece
 
 
 def load(name_or_folder: str | Path) -> Tokenizer:
-    path = hub.find(name_or_folder, VOCABULARY, wordpiece.VOCABULARY)
+    path = storage.find(name_or_folder, VOCABULARY, wordpiece.VOCABULARY)
     if path.name == VOCABULARY:
         return SentencePiece(path)
     return wordpiece.WordPiece(path, name_or_folder)

@@ -2,135 +2,197 @@
 
 import math
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from copy import deepcopy
 from itertools import islice
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from tqdm import tqdm
 
-import parallel
-import results
-import resume
-from data import Batch, Example, micro_batches, sample_batches
+from data import Batch, micro_batches, sample_batches
 from distill import Discriminator, TeacherCache, afl_loss, kd_loss
-from errors import one_line_errors
-from eval import answer
-from flags import parse_flags
-from hardware import Hardware
+from eval import predict
 from model import Reader
-from packing import send
-from progress import Progress
-from runs import Run
-from tasks import Tasks, phase_steps, refresh_interval
+from nanomrc import checkpoint, cli, datasets, device, report
+from nanomrc.datasets import Tasks
+from nanomrc.errors import one_line_errors
+from nanomrc.run import Run
+from nanomrc.stopping import STOP
+
+# ---- The settings. --mode and --preset choose a row of PRESETS, and any other flag overrides it.
+
+WAN: dict[str, Any] = dict(
+    model="albert/albert-xxlarge-v2",
+    head="duma",
+    data=["dream", "race"],
+    batch_size=24,
+    epochs=5,
+    lr=1e-5,
+    weight_decay=0.01,
+    warmup=0.1,
+    eval_every=1000,
+)
+YU: dict[str, Any] = dict(
+    model="voidful/albert_chinese_base",
+    head="opt",
+    batch_size=4,
+    epochs=2,  # the paper says "until convergence"
+    lr=2e-5,
+    weight_decay=0.01,  # it names no decay or warm-up, so these two are Wan's
+    warmup=0.1,
+    eval_every=3000,
+    alpha=0.5,  # α, the weight of AFL
+    beta=20.0,  # β, the weight of PKD
+    temperature=2.0,  # Ω
+    refresh_every=3000,  # k, the steps between two trainings of the discriminator, D
+    disc_samples=10_000,
+    disc_lr=2e-5,
+    disc_passes=1,
+)
+
+# Ours, for a laptop. Time goes with tokens, so these take a few hundred short passages. D sees a
+# hundredth of the paper's sample, and makes up for that with a higher rate and more passes.
+QUICK = dict(
+    model="albert/albert-base-v2", batch_size=8, epochs=1, lr=3e-5, max_eval=200, eval_every=None
+)
+QUICK_WAN = dict(data=["toy-dialogues", "toy-passages"], max_train=400, prefer_passage=64)
+QUICK_YU = dict(data=["toy-opinions"], max_train=800, prefer_passage=160)
+QUICK_D = dict(refresh_every=None, disc_samples=64, disc_lr=2e-4, disc_passes=5)
+
+PRESETS: dict[tuple[str, str], dict[str, Any]] = {
+    ("multitask", "paper"): WAN,
+    ("multitask", "quick"): WAN | QUICK | QUICK_WAN,
+    ("mskdts", "paper"): YU,
+    ("mskdts", "quick"): YU | QUICK | QUICK_YU | QUICK_D,
+}
 
 # ---- The training loop
 
-# From a batch, its logits and its features to named means over its questions. The one called
-# "loss" is minimised; the others are only logged.
-Objective = Callable[[Batch, Tensor, Tensor], dict[str, Tensor]]
+
+def cross_entropy(batch: Batch, logits: Tensor, features: Tensor) -> Tensor:
+    """Eq. 3 and 4: -log p(the right option), averaged over questions."""
+    return F.cross_entropy(logits, batch.answers)
 
 
-def cross_entropy(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
-    answers = send([example.question.answer for example in batch.examples], logits.device)
-    return {"loss": F.cross_entropy(logits, answers)}
+def schedule(step: int, steps: int, warmup: float) -> float:
+    """The share of the learning rate at step 1, 2, …: up to 1, and then down towards zero."""
+    peak = max(1, math.ceil(round(steps * warmup, 6)))
+    return min(step / peak, (steps + 1 - step) / (steps + 1 - peak))
 
 
-def schedule(step: int, steps: int) -> float:
-    """The share of the learning rate at step 1, 2, …: up for the first tenth, then down to zero."""
-    warm_up = math.ceil(steps / 10)
-    return min(step / warm_up, (steps + 1 - step) / (steps + 1 - warm_up))
-
-
-def adamw(reader: Reader) -> torch.optim.AdamW:
+def adamw(reader: Reader, weight_decay: float) -> torch.optim.AdamW:
     """Weight decay is for the matrices, not for biases and LayerNorm's gains."""
     groups = [
-        {"params": [p for p in reader.parameters() if p.dim() > 1], "weight_decay": 0.01},
+        {"params": [p for p in reader.parameters() if p.dim() > 1], "weight_decay": weight_decay},
         {"params": [p for p in reader.parameters() if p.dim() == 1], "weight_decay": 0.0},
     ]
     return torch.optim.AdamW(groups, fused=True)
 
 
-def train_step(
-    model: nn.Module,
-    examples: list[Example],
-    objective: Objective,
-    optimizer: torch.optim.Optimizer,
-    scaler: torch.amp.GradScaler,
-    machine: Hardware,
-) -> dict[str, float]:
-    """Forward, backward, clip, step. The batch goes through in parts that fit the memory."""
-    model.train()
-    losses: dict[str, Tensor] = {}
-    examples, weight = parallel.share(examples)  # alone: all of them, and 1 / their number
-    parts = micro_batches(examples, machine.micro_tokens, machine.device)
-    for batch in parallel.accumulating(model, parts):
-        with machine.autocast():
-            logits, features = model(batch)
-        terms = objective(batch, logits, features)
-        share = weight * len(batch.examples)  # so the gradients add up to the batch's
-        scaler.scale(terms["loss"] * share).backward()
-        for name, term in terms.items():
-            losses[name] = losses.get(name, 0.0) + term.detach() * share
-    scaler.unscale_(optimizer)
-    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-    scaler.step(optimizer)
-    scaler.update()
-    optimizer.zero_grad()
-    return parallel.means(losses)
-
-
+@STOP.postponed()  # in here, Ctrl-C waits until the state is saved
 def fit(
     run: Run,
-    system: str,
+    system: str,  # the reader's name in the log and the run folder, such as "student"
     reader: Reader,
     tasks: Tasks,
-    phase: int = 1,
-    objective: Objective = cross_entropy,
-    before_step: Callable[[int], None] = lambda step: None,
-    also_trained: tuple[object, ...] = (),
+    phase: int = 1,  # systems of one phase get the same batches and dropout masks
+    teacher: TeacherCache | None = None,  # with one, this is lines 3 to 12 of Algorithm 1
+    objective: Callable[[Batch, Tensor, Tensor], Tensor] = cross_entropy,
 ) -> Reader:
-    """Train `reader`, and leave it with the weights that did best on the target's dev split.
+    """Train `reader`, and leave it with the weights that did best on the dev split."""
+    s, hardware = run.settings, run.hardware
+    if system in run.finished:  # a resumed run had got past this reader
+        return run.load_best(system, reader, tasks)
+    steps = tasks.steps(s)
+    eval_every = s.eval_every or math.ceil(steps / 2)
+    evaluations = [*range(0 if s.init and phase == 1 else eval_every, steps, eval_every), steps]
 
-    Systems with the same `phase` get the same batches and the same dropout masks. `before_step`
-    is told how many steps have been taken, and `also_trained` is whatever it changes.
-    """
-    args, machine = run.args, run.hardware
-    steps = phase_steps(args, tasks)
-    eval_every = args.eval_every or math.ceil(steps / 2)
-    evaluations = [*range(eval_every, steps, eval_every), steps]
-    torch.manual_seed(args.seed + phase)
-    optimizer, scaler = adamw(reader), machine.scaler()
-    progress = Progress(run, system, reader, tasks, optimizer, scaler, *also_trained)
-    done = progress.record  # nothing, unless the run is resumed
-    model = parallel.wrap(reader)  # the reader itself, unless torchrun started several processes
-    batches = sample_batches(tasks.train, args.batch_size, seed=f"{args.seed} {phase}")
-    batches = islice(batches, done.step, None)
+    optimizer = adamw(reader, s.weight_decay)
+    scaler = hardware.scaler()  # it does nothing, except in fp16
+    changing: list[Any] = [reader, optimizer, scaler]  # what a stopped run must save
+    if teacher:
+        k = s.refresh_every or math.ceil(steps / 4)
+        torch.manual_seed(s.seed)
+        widths = reader.classifier.in_features, reader.encoder.config.hidden_size
+        D = Discriminator(*widths, s.disc_lr, hardware.device)
+        changing += [D, D.optimizer]
+    torch.manual_seed(s.seed + phase)
 
-    bar = tqdm(desc=system, total=steps, initial=done.step, unit="step", smoothing=0)
-    with bar, progress.saved_if_stopped():
-        for evaluation in evaluations[len(done.scores) :]:
-            for step in range(done.step + 1, evaluation + 1):
-                examples, lr = next(batches), args.lr * schedule(step, steps)
-                for group in optimizer.param_groups:
-                    group["lr"] = lr
-                with progress.whole_step():
-                    before_step(step - 1)
-                    losses = train_step(model, examples, objective, optimizer, scaler, machine)
-                    progress.log(lr=lr, tokens=sum(e.tokens for e in examples), **losses)
-                bar.set_postfix(loss=f"{losses['loss']:.3f}", refresh=False)
-                bar.update()
-            progress.keep_if_best(answer(reader, tasks.scored["dev"], machine))
-    return progress.load_best()
+    state = run.start_or_resume(system, steps, changing)  # state.step is 0, unless resumed
+    model = device.wrap(reader)  # the reader itself; under torchrun, torch's DDP around it
+    batches = sample_batches(tasks.train, s.batch_size, seed=f"{s.seed} {phase}")
+    batches = islice(batches, state.step, None)
+
+    # The first time round takes no step. It only does what is due before one, such as line 1.
+    for step in range(state.step, steps + 1):
+        if step > state.step:
+            # Lines 4 to 6: the reader learns. Its batch goes through in parts that fit the memory.
+            model.train()
+            examples = next(batches)
+            mine, weight = device.share(examples)  # in one process: all, and 1 / their number
+            device.vary_dropout(s.seed, phase, step)  # in one process: nothing
+            groups = list(micro_batches(mine, hardware))
+            losses: dict[str, Any] = defaultdict(float)
+            for group in groups:
+                device.exchange_gradients(model, group is groups[-1])  # for DDP: once a step
+                batch = Batch(group, hardware)
+                with hardware.autocast():
+                    logits, features = model(batch)  # forward: (B, U) and (B, U, H)
+                loss, terms = objective(batch, logits, features), {}  # Eq. 3 or 4
+                if teacher:
+                    afl = afl_loss(D(features))  # Eq. 6
+                    pkd = kd_loss(logits, teacher.logits(batch), s.temperature)  # Eq. 7
+                    terms = {"stu": loss, "afl": afl, "pkd": pkd}
+                    loss = loss + s.alpha * afl + s.beta * pkd  # Eq. 8
+                share = weight * len(group)  # so that the parts' gradients add up to the batch's
+                scaler.scale(loss * share).backward()  # backward
+                for name, term in {"loss": loss, **terms}.items():
+                    losses[name] += term.detach() * share
+
+            lr = s.lr * schedule(step, steps, s.warmup)
+            for parameters in optimizer.param_groups:
+                parameters["lr"] = lr
+            scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(reader.parameters(), 1.0)  # clip
+            scaler.step(optimizer)  # step
+            scaler.update()
+            optimizer.zero_grad()
+            state.step = step
+            run.log_step(system, step, lr, sum(example.tokens for example in examples), losses)
+
+        # Evaluate, keep the best, save, stop.
+        due = step in evaluations[len(state.scores) :]
+        if due and (dev := STOP.may_cut_short(predict, reader, tasks.scored["dev"], hardware)):
+            state.scores.append(dev.accuracy)
+            run.log_score(system, step, dev)
+            if dev.accuracy == max(state.scores):
+                state.best_step, state.best_probabilities = step, dev.probabilities
+        stopping = STOP.asked()
+        if due or stopping:
+            run.save_state(system, changing)  # what --resume goes on from
+        if step == state.best_step:
+            run.save_best(system, reader, tasks)  # the checkpoint: RUN/best, RUN/teacher, …
+        if stopping:
+            raise KeyboardInterrupt
+
+        # Lines 7 to 11: every k batches it is D's turn. At step 0, this is line 1's training of D.
+        if teacher and step % k == 0 and step < steps:
+            real, fake = teacher.sample_features(reader, s.disc_samples, f"{s.seed} {step}")
+            before = D.accuracy(real, fake)
+            D.learn(real, fake, s.batch_size, s.disc_passes)  # Eq. 5
+            run.log_discriminator(step, before, D.accuracy(real, fake))
+
+    return run.load_best(system, reader, tasks)
 
 
 def score(run: Run, system: str, reader: Reader, tasks: Tasks) -> None:
     """Once all choices are made: the target's test split, and the other sets' splits."""
     for split, examples in tasks.scored.items():
         if split != "dev":
-            run.record(system, split, answer(reader, examples, run.hardware))
+            run.answers[system][split] = predict(reader, examples, run.hardware)
 
 
 # ---- The two recipes
@@ -139,7 +201,7 @@ def score(run: Run, system: str, reader: Reader, tasks: Tasks) -> None:
 def multitask(run: Run) -> None:
     """Wan (2020). Every weight is shared; the tasks differ only in the batches that they supply."""
     tasks = run.lay_out("passage")
-    reader = fit(run, "multitask", run.pretrained_reader(), tasks)
+    reader = fit(run, "multitask", run.new_reader(), tasks)
     score(run, "multitask", reader, tasks)
 
 
@@ -147,18 +209,18 @@ def mskdts(run: Run) -> None:
     """Yu et al. (2021), Algorithm 1, and a control that the paper lacks."""
     evidence, documents = run.lay_out("evidence"), run.lay_out("passage")
 
-    # Line 1: train the teacher (Eq. 3) and the student (Eq. 4).
-    teacher = fit(run, "teacher", run.pretrained_reader(), evidence)
-    student = fit(run, "student", run.pretrained_reader(), documents)
+    # Line 1: train the teacher (Eq. 3) and the student (Eq. 4). D follows, inside the third `fit`.
+    teacher = fit(run, "teacher", run.new_reader(), evidence)
+    student = fit(run, "student", run.new_reader(), documents)
 
     # Line 2: the teacher is frozen, so it need read each question only once.
     cache = TeacherCache(teacher, evidence.all_train, documents.all_train, run.hardware)
 
     # Lines 3 to 12: the student trains again, and now imitates the teacher.
-    distilled = distil(run, "distilled", deepcopy(student), documents, cache)
+    distilled = fit(run, "distilled", deepcopy(student), documents, phase=2, teacher=cache)
 
     # The distilled student has now trained twice as long as the student. The control gets the
-    # same start, batches and steps with α = β = 0: what it gains is no credit to the teacher.
+    # same start, batches and steps with no teacher: what it gains is no credit to distillation.
     control = fit(run, "control", deepcopy(student), documents, phase=2)
 
     score(run, "teacher", teacher, evidence)
@@ -166,47 +228,29 @@ def mskdts(run: Run) -> None:
         score(run, system, reader, documents)
 
 
-def distil(run: Run, system: str, student: Reader, tasks: Tasks, teacher: TeacherCache) -> Reader:
-    """Algorithm 1's loop: the student and the discriminator D take turns to learn."""
-    args, k = run.args, refresh_interval(run.args, tasks)
-    torch.manual_seed(args.seed)
-    widths = student.classifier.in_features, student.encoder.config.hidden_size
-    D = Discriminator(*widths, args.disc_lr, run.hardware.device)
-
-    def train_discriminator(step: int) -> None:
-        """Lines 1 and 7 to 11: at the start and every k batches, D alone learns (Eq. 5)."""
-        if step % k == 0:
-            sample = teacher.sample_features(student, args.disc_samples, f"{args.seed} {step}")
-            before = D.accuracy(*sample)
-            D.fit(*sample, args.batch_size, args.disc_passes)
-            run.log_discriminator(step, before, D.accuracy(*sample))
-
-    def imitate(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
-        """Lines 4 to 6: with D frozen, the student learns from labels, D and teacher."""
-        stu = cross_entropy(batch, logits, features)["loss"]  # Eq. 4
-        afl = afl_loss(D(features), batch.options)  # Eq. 6
-        pkd = kd_loss(logits, teacher.logits(batch.examples), args.temperature)  # Eq. 7
-        loss = stu + args.alpha * afl + args.beta * pkd  # Eq. 8
-        return {"loss": loss, "stu": stu, "afl": afl, "pkd": pkd}
-
-    return fit(run, system, student, tasks, 2, imitate, train_discriminator, (D, D.optimizer))
-
-
 RECIPES = {"multitask": multitask, "mskdts": mskdts}
 
 
+def prepare(argv: list[str]) -> Run | None:
+    """From flags to a run that is ready to train, or None if they resume a finished one."""
+    settings = cli.train_settings(argv, PRESETS)
+    if Run.has_finished(settings):
+        return None
+    hardware = device.detect(settings.device, settings.precision, settings.micro_tokens)
+    sets = datasets.load_for_training(settings)  # all of the data is checked before any model
+    layout = checkpoint.pretrained_layout(settings)
+    print(f"{settings.mode}, {settings.preset} preset: {settings.model} on {hardware}")
+    return Run(settings, hardware, layout, datasets.select(sets, layout, settings))
+
+
 @one_line_errors()
-@parallel.together()
+@device.together()  # under torchrun, join the other processes
 def main(argv: list[str] | None = None) -> None:
-    argv = sys.argv[1:] if argv is None else argv
-    args = parse_flags(argv)
-    if resume.is_finished(args):
-        return
-    run = Run(args, command=[sys.argv[0], *argv])
-    with run.stoppable():
-        RECIPES[args.mode](run)
-        results.write(run)
-    results.show(run)
+    if run := prepare(sys.argv[1:] if argv is None else argv):
+        with run:
+            RECIPES[run.settings.mode](run)
+            report.write(run)
+        report.show(run)
 
 
 if __name__ == "__main__":

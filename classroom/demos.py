@@ -13,9 +13,8 @@ from torch import Tensor
 from albert import Albert, Config
 from data import sample_batches
 from distill import Discriminator, afl_loss, kd_loss
-from errors import one_line_errors
 from experiments import grids, rows
-from packing import Packing
+from nanomrc.errors import one_line_errors
 
 CPU = torch.device("cpu")
 
@@ -80,12 +79,12 @@ def game() -> tuple[Tensor, Tensor, Tensor]:
     for step in range(401):
         features = student + shift
         if step % k == 0:
-            D.fit([teacher], [features.detach()], size=1, passes=20)
+            D.learn([teacher], [features.detach()], size=1, passes=20)
         path.append(features.detach().mean(0))
         if step % 50 == 0:
             distance = (path[-1] - teacher.mean(0)).norm()
             print(f"{step:4}   {distance:27.2f}   {D.accuracy([teacher], [features]):12.0%}")
-        afl_loss(D(features), Packing([1] * 1000, CPU)).backward()
+        afl_loss(D(features)).backward()
         optimizer.step()
         optimizer.zero_grad()
     return teacher, student, torch.stack(path)

@@ -10,10 +10,8 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-import downloads
-import files
-import hub
-from errors import InputError, one_line_errors
+from nanomrc import datasets, storage
+from nanomrc.errors import InputError, one_line_errors
 
 MODEL = "albert/albert-base-v2"
 
@@ -23,7 +21,7 @@ def fetch_model() -> None:
     if not Path(MODEL).is_dir():
         partial = Path(f"{MODEL}.partial")
         for name in ("config.json", "spiece.model", "model.safetensors"):
-            files.write_bytes(partial / name, hub.find(MODEL, name).read_bytes())
+            storage.write_bytes(partial / name, storage.find(MODEL, name).read_bytes())
         partial.rename(MODEL)
 
 
@@ -33,14 +31,14 @@ def main(argv: list[str] | None = None) -> None:
         "python -m classroom.fetch", description=__doc__, allow_abbrev=False
     )
     parser.add_argument(
-        "--data", action="append", default=[], choices=downloads.SETS, help="also this, into data/"
+        "--data", action="append", default=[], choices=datasets.PUBLIC, help="also this, into data/"
     )
     args, for_pip = parser.parse_known_args(argv)
     if not Path("train.py").is_file():
         raise InputError("run this in the project's folder")
     fetch_model()
     for name in args.data:
-        shutil.copytree(downloads.fetch(name), Path("data", name), dirs_exist_ok=True)
+        shutil.copytree(datasets.fetch(name), Path("data", name), dirs_exist_ok=True)
     wanted = [".[plot]", "pytest", f"torch=={version('torch').partition('+')[0]}", *for_pip]
     if subprocess.run([sys.executable, "-m", "pip", "wheel", "-w", "wheels", *wanted]).returncode:
         raise InputError("pip could not fetch the packages; its reason is above")

@@ -6,16 +6,14 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-import files
-import hub
-import plots
 from classroom import demos
-from errors import one_line_errors
-from plots import BLUE, COLOURS, canvas, svg
+from nanomrc import plots, storage
+from nanomrc.errors import one_line_errors
+from nanomrc.plots import BLUE, COLOURS, canvas, svg
 
 
 def floors(run: Path) -> bytes:
-    found = hub.read_json(run / "results.json")
+    found = storage.read_json(run / "results.json")
     reader = {"ALBERT with DUMA": found["accuracy"]["multitask"]["dev"]}
     floors = {f"floor: {name}": x for name, x in found["floors"]["dev"].items()}
     return plots.accuracies("generated dev questions", reader, floors, found["n"]["dev"])
@@ -92,7 +90,7 @@ def main(argv: list[str] | None = None) -> None:
     found["floors"] = floors(args.run)
     found["co-attention"] = (args.run / "co-attention.svg").read_bytes()
     for name, picture in found.items():
-        files.write_bytes(args.out / f"{name}.svg", picture)
+        storage.write_bytes(args.out / f"{name}.svg", picture)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,12 @@
 
 import argparse
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-import files
-from errors import InputError, one_line_errors
+from nanomrc import storage
+from nanomrc.errors import InputError, one_line_errors
 
 OPTIONS = ["yes", "no", "maybe"]
 
@@ -54,7 +51,7 @@ def main(argv: list[str] | None = None) -> None:
     splits = {ours: list(questions(args.source / f"qa10_{n}.txt")) for ours, n in names.items()}
     for split, rows in splits.items():
         lines = (json.dumps({"id": f"{split}-{i}", **row}) + "\n" for i, row in enumerate(rows))
-        files.write_bytes(args.out / f"{split}.jsonl", "".join(lines).encode())
+        storage.write_bytes(args.out / f"{split}.jsonl", "".join(lines).encode())
         print(f"{split}: {len(rows):,} questions")
 
 

@@ -4,22 +4,22 @@ Each is a Reader, so `train.fit` trains, saves and scores it. Its pretrained enc
 and only supplies word vectors. The paper gives no sizes, so these are ours.
 """
 
+from typing import cast
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from albert import Albert, attend
-from data import Batch, Example, Layout
+from data import Batch, Layout, pad
+from duma import masked_mean
 from model import Reader
-from packing import Packing, send
+from nanomrc.device import Hardware
+from nanomrc.one_pass import BranchedExample
 
 D = 64  # an LSTM's width in each direction
 MAX_EVIDENCE = 128  # tokens that a pipeline writes
-
-# A frozen encoder's states never change, so those of the first few thousand texts are kept.
-KEPT: dict[tuple[str, bytes], Tensor] = {}
-MAX_KEPT = 4000
 
 
 class BiLstm(nn.Module):
@@ -29,12 +29,12 @@ class BiLstm(nn.Module):
         super().__init__()
         self.ahead, self.back = (nn.LSTM(width, D, batch_first=True) for _ in range(2))
 
-    def forward(self, x: Tensor, rows: Packing) -> Tensor:
-        """(N, width) -> (N, 2D)"""
-        flipped = Packing(rows.lengths[::-1], x.device)
-        ahead = rows.unpad(self.ahead(rows.pad(x))[0])
-        back = flipped.unpad(self.back(flipped.pad(x.flip(0)))[0]).flip(0)
-        return torch.cat([ahead, back], dim=1)
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        """(B, T, width) -> (B, T, 2D)"""
+        T = x.shape[1]
+        mirror = ((mask.sum(1, keepdim=True) - 1 - torch.arange(T, device=x.device)) % T)[..., None]
+        back = self.back(x.take_along_dim(mirror, 1))[0].take_along_dim(mirror, 1)
+        return torch.cat([self.ahead(x)[0], back], dim=2)
 
 
 class Recurrent(Reader):
@@ -42,33 +42,19 @@ class Recurrent(Reader):
 
     def __init__(self, model: str, contextual: bool) -> None:
         super().__init__(Albert.from_pretrained(model).requires_grad_(False), "opt")
-        self.model, self.contextual, config = model, contextual, self.encoder.config
+        self.contextual, config = contextual, self.encoder.config
         self.lstm = BiLstm(config.hidden_size if contextual else config.embedding_size)
 
     def words(self, ids: Tensor) -> Tensor:
         vectors = self.encoder.words(ids)
         return F.layer_norm(vectors, vectors.shape[-1:])
 
-    def frozen_states(self, texts: list[np.ndarray], device: torch.device) -> Tensor:
-        keys = [(self.model, text.tobytes()) for text in texts]
-        found = {key: KEPT[key] for key in keys if key in KEPT}
-        if new := {key: text for key, text in zip(keys, texts) if key not in found}:
-            ids = send(np.concatenate(list(new.values())), device)
-            rows = Packing([len(text) for text in new.values()], device)
-            states = self.encoder.eval().encode(ids, torch.zeros_like(ids), rows.position, rows)
-            found |= zip(new, states.cpu().split(rows.lengths))
-            if len(KEPT) < MAX_KEPT:
-                KEPT.update(found)
-        return send(torch.cat([found[key] for key in keys]), device)
-
-    def encode(self, texts: list[np.ndarray], device: torch.device) -> tuple[Tensor, Packing]:
-        """Each text by itself: (N, 2D), and where each lies."""
-        rows = Packing([len(text) for text in texts], device)
-        if self.contextual:
-            vectors = self.frozen_states(texts, device)
-        else:
-            vectors = self.words(send(np.concatenate(texts), device))
-        return self.lstm(self.dropout(vectors), rows), rows
+    def states(self, texts: list[np.ndarray], hardware: Hardware) -> tuple[Tensor, Tensor]:
+        """Each text by itself: (B, T, 2D), and its mask."""
+        padded = hardware.send(pad(texts, 1))
+        ids, mask = padded.clamp(min=0), padded >= 0
+        vectors = self.encoder.eval()(ids, 0 * ids, mask) if self.contextual else self.words(ids)
+        return self.lstm(self.dropout(vectors), mask), mask
 
 
 class Bidaf(Recurrent):
@@ -85,28 +71,28 @@ class Bidaf(Recurrent):
         self.classifier = nn.Linear(2 * D, 1)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        def encode(parts: list[tuple[np.ndarray, range]]) -> tuple[Tensor, Packing]:
-            texts = [ids[[0, *span, -1]] for ids, span in parts]  # [CLS] text [SEP]
-            return self.encode(texts, batch.ids.device)
+        texts: tuple[list, list, list] = [], [], []
+        for e in cast(list[BranchedExample], batch.examples):
+            parts: list[list[int]] = [[] for _ in range(1 + len(e.options))]
+            for i in range(e.second_segment, e.length):
+                parts[e.branches[i]].append(i)
+            [ids], question, options = e.sequences, parts[0], [part[:-1] for part in parts[1:]]
+            for kind, spans in zip(texts, ([list(e.passage)], [question], options)):
+                kind += [ids[[0, *span, -1]] for span in spans]  # [CLS] text [SEP]
+        (h, in_h), (u, in_u), (a, in_a) = (self.states(kind, batch.hardware) for kind in texts)
 
-        sequences = [example.sequences[0] for example in batch.examples]
-        h, passages = encode([(s.ids, s.passage) for s in sequences])
-        u, questions = encode([(s.ids, s.query) for s in sequences])
-        a, options = encode([(s.ids, branch) for s in sequences for branch in s.branches])
-
-        h, u = passages.pad(h), questions.pad(u)  # (B, T, 2D) and (B, J, 2D)
-        w_h, w_u, w_hu = self.similarity.weight
+        w_h, w_u, w_hu = self.similarity.weight  # h is (B, T, 2D), and u (B, J, 2D)
         similarity = (h @ w_h)[:, :, None] + (u @ w_u)[:, None, :] + (h * w_hu) @ u.mT  # (B, T, J)
-        similarity = similarity.masked_fill(~questions.mask[:, None, :], -torch.inf)
+        similarity = similarity.masked_fill(~in_u[:, None, :], -torch.inf)
         to_question = similarity.softmax(2) @ u
-        best = similarity.amax(2).masked_fill(~passages.mask, -torch.inf)  # (B, T)
+        best = similarity.amax(2).masked_fill(~in_h, -torch.inf)  # (B, T)
         to_passage = best.softmax(1)[:, None, :] @ h  # (B, 1, 2D)
         flow = torch.cat([h, to_question, h * to_question, h * to_passage], dim=2)
 
-        modelled = self.modelling(self.dropout(passages.unpad(flow)), passages)
-        summary = self.summary(passages.pad(modelled, -torch.inf).amax(1))  # (B, 2D)
-        features = summary[batch.options.sequence] * options.mean(a)  # (M, 2D)
-        return batch.options.pad(self.classifier(features).squeeze(1), -torch.inf), features
+        modelled = self.modelling(self.dropout(flow), in_h)
+        summary = self.summary(modelled.masked_fill(~in_h[..., None], -torch.inf).amax(1))
+        features = summary[:, None] * masked_mean(a, in_a).unflatten(0, (len(h), -1))  # (B, U, 2D)
+        return self.classifier(features).squeeze(2), features
 
 
 class Pipeline(Recurrent):
@@ -125,49 +111,41 @@ class Pipeline(Recurrent):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Scoring, the teacher's output. Training, each question's loss for `evidence_loss`."""
-        device = batch.ids.device
-        x, rows = self.encode([example.sequences[0].ids for example in batch.examples], device)
+        x, mask = self.states([example.sequences[0] for example in batch.examples], batch.hardware)
         if self.training:
-            return self.loss(batch.examples, x, rows), x
-        written = zip(batch.examples, self.write(x, rows))
-        return self.teacher(Batch([self.with_evidence(*pair) for pair in written], device))
+            return self.loss(batch, x, mask), x
+        written = zip(batch.examples, self.write(x, mask))
+        examples = [self.layout.arrange(example.question, ids) for example, ids in written]
+        return self.teacher(Batch(examples, batch.hardware))
 
     def decode(
-        self, ids: Tensor, state: tuple[Tensor, Tensor] | None, x: Tensor, rows: Packing
+        self, ids: Tensor, state: tuple[Tensor, Tensor] | None, x: Tensor, mask: Tensor
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         """From the tokens so far (B, T), a vector for the word after each: (B, T, E)."""
-        start = rows.mean(x)[None]
+        start = masked_mean(x, mask)[None]
         hidden, state = self.decoder(self.words(ids), state or (start, torch.zeros_like(start)))
-        document = rows.pad(x)
-        seen = attend(hidden * D**0.5, document, document, rows.mask[:, None, :], dropout=0.0)
-        return 10 * self.classifier(
-            torch.cat([hidden, seen], dim=2)
-        ), state  # word vectors are short
+        seen = attend(hidden * D**0.5, x, x, mask[:, None, :])
+        vectors = self.classifier(torch.cat([hidden, seen], dim=2))
+        return 10 * vectors, state  # word vectors are short
 
-    def loss(self, examples: list[Example], x: Tensor, rows: Packing) -> Tensor:
+    def loss(self, batch: Batch, x: Tensor, mask: Tensor) -> Tensor:
         cls, sep = self.layout.tokenizer.cls_id, self.layout.tokenizer.sep_id
-        texts = [self.layout.tokenize(e.question.evidence)[:MAX_EVIDENCE] for e in examples]
-        evidence = Packing([len(text) + 1 for text in texts], x.device)
-        given = send([i for text in texts for i in [cls, *text]], x.device)
-        wanted = send([i for text in texts for i in [*text, sep]], x.device)
-        vectors = evidence.unpad(self.decode(evidence.pad(given), None, x, rows)[0])
-        losses = F.cross_entropy(vectors @ self.encoder.words.weight.T, wanted, reduction="none")
-        return evidence.mean(losses[:, None])
+        texts = [self.layout.tokenize(e.question.evidence)[:MAX_EVIDENCE] for e in batch.examples]
+        ids = batch.hardware.send(pad([[cls, *text, sep] for text in texts], 1))
+        given, wanted = ids[:, :-1].clamp(min=0), ids[:, 1:]
+        logits = self.decode(given, None, x, mask)[0] @ self.encoder.words.weight.T
+        losses = F.cross_entropy(logits.mT, wanted, ignore_index=-1, reduction="none")
+        return masked_mean(losses[..., None], wanted >= 0)
 
-    def write(self, x: Tensor, rows: Packing) -> list[list[int]]:
+    def write(self, x: Tensor, mask: Tensor) -> list[list[int]]:
         """Greedily, until each has written [SEP]."""
         cls, sep = self.layout.tokenizer.cls_id, self.layout.tokenizer.sep_id
-        ids, state = torch.full((len(rows.lengths), 1), cls, device=x.device), None
+        ids, state = torch.full((len(x), 1), cls, device=x.device), None
         while ids.shape[1] <= MAX_EVIDENCE and not (ids == sep).any(1).all():
-            vectors, state = self.decode(ids[:, -1:], state, x, rows)
+            vectors, state = self.decode(ids[:, -1:], state, x, mask)
             ids = torch.cat([ids, (vectors @ self.encoder.words.weight.T).argmax(2)], dim=1)
         return [row[1 : [*row, sep].index(sep)] for row in ids.tolist()]
 
-    def with_evidence(self, example: Example, evidence: list[int]) -> Example:
-        q, tokenize = example.question, self.layout.tokenize
-        options = [tokenize(option) for option in q.options]
-        return Example(q, self.layout.arrange(evidence, tokenize(q.question), options))
 
-
-def evidence_loss(batch: Batch, losses: Tensor, states: Tensor) -> dict[str, Tensor]:
-    return {"loss": losses.mean()}
+def evidence_loss(batch: Batch, losses: Tensor, states: Tensor) -> Tensor:
+    return losses.mean()

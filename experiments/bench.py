@@ -1,12 +1,12 @@
-"""Time whole training steps on real questions: ours against those of `transformers`.
+"""Time training and scoring on real questions: ours against those of `transformers`.
 
 Each contender lives in a process of its own. They take turns on the same questions, round after
-round until the time is up, so a machine that slows down slows them all. See docs/speed.md.
+round, so a machine that slows down slows them all. See docs/results.md.
 """
 
 import argparse
+import math
 import random
-import sys
 import time
 from concurrent.futures import Executor
 from concurrent.futures.process import BrokenProcessPool
@@ -17,16 +17,11 @@ from typing import Any
 
 import torch
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-import corpora
-import files
-import flags
-import hardware
-from errors import InputError, is_out_of_memory, one_line_errors, warn
 from experiments import contenders, measure
-from hardware import Hardware
-from questions import Question
+from nanomrc import cli, datasets, device, storage
+from nanomrc.device import Hardware
+from nanomrc.errors import InputError, is_out_of_memory, one_line_errors, warn
+from nanomrc.questions import Question
 
 PEER = "transformers_best"
 
@@ -35,28 +30,30 @@ PEER = "transformers_best"
 contender: contenders.Contender
 
 
-def enter(name: str, model: str, machine: Hardware, batch_size: int) -> dict[str, list[Any]]:
+def enter(name: str, flags: list[str], machine: Hardware) -> dict[str, list[Any]]:
     global contender
-    contender = contenders.build(name, model, machine, batch_size)
+    contender = contenders.build(name, flags, machine)
     return contender.choices
 
 
 def warm_up(settings: dict[str, Any], questions: list[Question]) -> None:
     contender.configure(settings)
-    if contender.machine.device.type == "cpu" and not settings.get("compile"):
-        questions = questions[:1]  # a CPU has little to warm, and no time to spare
+    if contender.hardware.device.type == "cpu" and not settings.get("compile"):
+        questions = questions[:2]  # a CPU has little to warm, and no time to spare
     take_turn(questions)
 
 
 def take_turn(questions: list[Question]) -> dict[str, float]:
-    batches, device = contender.batches(questions), contender.machine.device
-    start = measure.clock(device)
-    for batch in batches:
-        contender.step(batch)
+    examples, where = [contender.layout(q) for q in questions], contender.hardware.device
+    start = measure.clock(where)
+    contender.train(examples)
+    trained = measure.clock(where)
+    contender.accuracy(examples)
     return {
-        "seconds": measure.clock(device) - start,
-        "flops": sum(map(contender.flops, batches)),
-        "gigabytes": measure.peak_gigabytes(device),
+        "seconds": trained - start,
+        "scoring_seconds": measure.clock(where) - trained,
+        "flops": contender.flops(examples),
+        "gigabytes": measure.peak_gigabytes(where),
     }
 
 
@@ -65,7 +62,7 @@ def take_turn(questions: list[Question]) -> dict[str, float]:
 
 def matmul_peak(machine: Hardware) -> float:
     """The best FLOP/s that torch gives here for a square product, in the precision in use."""
-    best, dtype = 0.0, hardware.DTYPES[machine.precision]
+    best, dtype = 0.0, device.DTYPES[machine.precision]
     for n in (1024, 2048) if machine.device.type == "cpu" else (4096, 8192):
         a, b, out = torch.randn(3, n, n, device=machine.device).to(dtype)
         for _ in range(8):
@@ -75,26 +72,29 @@ def matmul_peak(machine: Hardware) -> float:
     return best
 
 
-def tune(setup: tuple, sample: list[Question], until: float) -> list[dict[str, Any]]:
+def tune(setup: tuple, sample: list[Question]) -> list[dict[str, Any]]:
     """Change one of the peer's settings at a time, and keep what helps. Gives every trial."""
     trials: list[dict[str, Any]] = []
 
     def attempt(settings: dict[str, Any]) -> None:
-        process.submit(warm_up, settings, sample).result()
-        speed = len(sample) / process.submit(take_turn, sample).result()["seconds"]
+        try:
+            with measure.process() as process:  # a new one: the last may have been killed
+                process.submit(enter, PEER, *setup).result()
+                process.submit(warm_up, settings, sample).result()
+                speed = len(sample) / process.submit(take_turn, sample).result()["seconds"]
+        except (RuntimeError, MemoryError) as error:  # no compiler, or no memory
+            warn(f"{PEER} with {settings} is left out: {repr(error)[:100]}")
+            return
         trials.append({"settings": settings, "questions_per_second": speed})
         print(f"tuning {PEER}: {settings} gives {speed:.3g} a second", flush=True)
 
     with measure.process() as process:
         choices = process.submit(enter, PEER, *setup).result()
-        attempt({name: values[0] for name, values in choices.items()})
-        for name, value in ((name, v) for name, values in choices.items() for v in values[1:]):
-            try:
-                if time.time() > until:
-                    raise RuntimeError("no time is left for it")
-                attempt(fastest(trials) | {name: value})
-            except RuntimeError as error:  # also no compiler, or no memory
-                warn(f"{PEER} with {name} {value} is left out: {str(error).splitlines()[0]}")
+    attempt(first := {name: values[0] for name, values in choices.items()})
+    for name, value in ((name, v) for name, values in choices.items() for v in values[1:]):
+        attempt((fastest(trials) if trials else first) | {name: value})
+    if not trials:
+        raise MemoryError
     return trials
 
 
@@ -102,14 +102,25 @@ def fastest(trials: list[dict[str, Any]]) -> dict[str, Any]:
     return max(trials, key=lambda trial: trial["questions_per_second"])["settings"]
 
 
+def peer_trials(path: Path | None, setup: tuple, sample: list[Question]) -> list[dict[str, Any]]:
+    """The tuning takes minutes, so it is kept, for as long as the hardware and model stay."""
+    tuned_for = {"flags": setup[0], "hardware": str(setup[1])}
+    if path and path.exists() and tuned_for.items() <= (saved := storage.read_json(path)).items():
+        return saved["trials"]
+    trials = tune(setup, sample)
+    if path:
+        storage.write_json(path, tuned_for | {"settings": fastest(trials), "trials": trials})
+    return trials
+
+
 def take_rounds(
-    processes: dict[str, Executor], questions: list[Question], size: int, until: float
+    processes: dict[str, Executor], questions: list[Question], size: int, rounds: int
 ) -> dict[str, list[dict[str, float]]]:
     turns: dict[str, list[dict[str, float]]] = {name: [] for name in processes}
-    rng, longest = random.Random(0), 0.0
-    while not longest or time.time() + longest < until:
-        start, sample = time.time(), rng.choices(questions, k=size)
-        for name in random.Random(start).sample(list(turns), len(turns)):
+    rng = random.Random(0)
+    for _ in range(rounds):
+        sample = rng.choices(questions, k=size)
+        for name in rng.sample(list(turns), len(turns)):
             try:
                 turns[name].append(processes[name].submit(take_turn, sample).result())
             except (RuntimeError, MemoryError) as error:
@@ -117,7 +128,6 @@ def take_rounds(
                     raise
                 warn(f"{name} ran out of memory or was killed, and is left out")
                 del turns[name]
-        longest = max(longest, time.time() - start)
         print(
             ", ".join(f"{name} {t[-1]['seconds']:.1f} s" for name, t in turns.items()), flush=True
         )
@@ -132,6 +142,7 @@ def summarise(turns: dict[str, list[dict[str, float]]], size: int, peak: float) 
         row = {
             "questions": size * len(times),
             "questions_per_second": size * len(times) / sum(times),
+            "scored_per_second": size * len(mine) / sum(t["scoring_seconds"] for t in mine),
             "spread": [size / max(times), size / min(times)],
             "peak_memory_gb": mine[-1]["gigabytes"],
             "share_of_matmul_peak": sum(turn["flops"] for turn in mine) / sum(times) / peak,
@@ -146,49 +157,52 @@ def summarise(turns: dict[str, list[dict[str, float]]], size: int, peak: float) 
 
 
 def show(figures: dict[str, Any]) -> None:
-    print(f"\n{'':20}questions/s    x best (spread)    share of peak      GB")
+    print(f"\n{'':20}questions/s    x best (spread)    share of peak      GB    scored/s")
     for name, speed in figures["questions_per_second"].items():
         ratio = ""
         if "times_best" in figures:
             low, high = figures["times_best_spread"][name]
             ratio = f"{figures['times_best'][name]:.2f} ({low:.2f} to {high:.2f})"
         share, memory = figures["share_of_matmul_peak"][name], figures["peak_memory_gb"][name]
-        print(f"{name:20}{speed:11.3f}{ratio:>22}{share:14.0%}{memory:8.1f}")
+        scored = figures["scored_per_second"][name]
+        print(f"{name:20}{speed:11.3f}{ratio:>22}{share:14.0%}{memory:8.1f}{scored:12.1f}")
 
 
-def parse_flags() -> argparse.Namespace:
+def parse_flags(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    add, count = parser.add_argument, flags.number(int, 1)
+    add, count = parser.add_argument, cli.COUNT["type"]
     add("--data", default="dream", help="a set, as for train.py (default: dream)")
     add("--json", type=Path, metavar="OUT", help="write every figure here")
     add("--model", default="albert/albert-base-v2", help="(default: albert/albert-base-v2)")
-    add("--seconds", type=count, default=520, help="start no round that would end later (520)")
+    add("--questions", type=count, help="for each contender, at least (112; on a GPU, 2,400)")
+    add("--tuning", type=Path, metavar="FILE", help="keep the peer's tuning here, and use it again")
+    add("--compile", action="store_true", help="give our contenders train.py's --compile")
     add("--batch-size", type=count, help="for all but transformers_usual (8; on a GPU, 24)")
     add("--only", nargs="+", choices=contenders.NAMES, default=contenders.NAMES, help="contenders")
-    hardware.add_flags(parser)
-    return parser.parse_args()
+    cli.add_flags(parser, cli.HardwareFlags)
+    return parser.parse_args(argv)
 
 
 @one_line_errors()
-def main() -> None:
-    args, began = parse_flags(), time.time()
-    machine = hardware.detect(args.device, args.precision, args.micro_tokens)
-    splits = corpora.load(args.data, ["train"]).splits
+def main(argv: list[str] | None = None) -> None:
+    args, began = parse_flags(argv), time.time()
+    machine = device.detect(args.device, args.precision, args.micro_tokens)
+    splits = datasets.load(args.data, ["train"]).splits
     questions = [q for split in splits.values() for q in split if q.answer is not None]
     if len({len(question.options) for question in questions}) != 1:
         raise InputError(
             f"{args.data}: needs labelled training questions, with equally many options"
         )
-    if args.json:
-        args.json.parent.mkdir(parents=True, exist_ok=True)
     on_cpu = machine.device.type == "cpu"
     batch_size = args.batch_size or (8 if on_cpu else 24)
-    size = batch_size * (1 if on_cpu else 20)  # questions in a round
-    setup, peak = (args.model, machine, batch_size), matmul_peak(machine)
+    size = batch_size * (2 if on_cpu else 20)  # questions in a round
+    rounds = math.ceil((args.questions or (112 if on_cpu else 2400)) / size)
+    flags = [f"--model={args.model}", f"--batch-size={batch_size}", "--lr=1e-5"]
+    setup, peak = (flags + ["--compile"] * args.compile, machine), matmul_peak(machine)
     print(f"{args.model} on {machine}; the matrix-multiply peak is {peak / 1e9:,.0f} GFLOP/s")
 
-    sample = random.Random(1).choices(questions, k=size // 2 + 1)
-    trials = tune(setup, sample, began + args.seconds / 4) if PEER in args.only else []
+    sample = random.Random(1).choices(questions, k=size)
+    trials = peer_trials(args.tuning, setup, sample) if PEER in args.only else []
     with ExitStack() as stack:
         processes: dict[str, Executor] = {
             name: stack.enter_context(measure.process()) for name in args.only
@@ -197,7 +211,7 @@ def main() -> None:
             loading.result()
         for name, process in processes.items():
             process.submit(warm_up, fastest(trials) if name == PEER else {}, sample).result()
-        turns = take_rounds(processes, questions, size, began + args.seconds)
+        turns = take_rounds(processes, questions, size, rounds)
     if not turns:
         raise MemoryError
     peak = max(peak, matmul_peak(machine))
@@ -213,7 +227,7 @@ def main() -> None:
     }
     show(figures)
     if args.json:
-        files.write_json(args.json, figures)
+        storage.write_json(args.json, figures)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-import files
 from experiments import rows
 from experiments.grids import PRESETS, Grid
 from experiments.intervals import Interval
+from nanomrc import storage
 
 # ---- What the papers print: a system, what it is, and its accuracy on dev / test
 
@@ -92,7 +92,6 @@ CLAIMS = [
     ("A small k is best", "distilled", "k-largest"),
     ("The pipelines gain little", "enc2dec", "student"),
     ("The pipelines gain little", "enc2dec-pretrained", "student"),
-    ("The distilled student leans more on the evidence", "distilled", "control"),
     ("DUMA beats [CLS]", "duma", "cls"),
     ("RACE helps DREAM, at equal DREAM questions", "multitask", "duma"),
     ("RACE helps DREAM, at equal steps", "multitask", "duma-equal-steps"),
@@ -101,8 +100,8 @@ CLAIMS = [
 # ---- Ours
 
 OPENING = """\
-`experiments/tables.py` writes this page from the rows beside it. Accuracies are in percent.
-[The method](../../docs/tables.md) says what each system is, and how to read an interval. The
+`python -m experiments.tables` writes this page from the rows beside it. Accuracies are in percent.
+[The method](../../docs/results.md) says what each system is, and how to read an interval. The
 published figures come from other data or larger models, and do not compare with ours."""
 
 Runs = dict[str, list[rows.Row]]  # by system, in the order of their seeds
@@ -126,10 +125,8 @@ def claims_table(found: list[tuple[str, Grid, Runs]]) -> str:
     for claim, a, b in CLAIMS:
         for title, grid, runs in found:
             if a in grid.systems and b in grid.systems:
-                key = "leans" if "leans" in claim else "correct"
-                sides = [[row for row in runs[system] if key in row] for system in (a, b)]
-                gain = rows.compare(sides[0], sides[1], key)
-                short = "too few seeds" if all(sides) else "not run"
+                gain = rows.compare(runs[a], runs[b])
+                short = "too few seeds" if runs[a] and runs[b] else "not run"
                 outcome = [str(gain), verdict(claim, gain)] if gain else ["", short]
                 lines.append([claim, title, f"`{a}` − `{b}`", *outcome])
     return markdown(["Claim", "Data", "Difference", "Points (95% interval)", "Verdict"], lines)
@@ -149,23 +146,12 @@ def accuracy_table(table: Table, grid: Grid, runs: Runs, published: str) -> str:
     return f"### {title}\n\n{markdown(header, lines)}" if len(lines) > 1 else ""
 
 
-def leaning_table(runs: Runs) -> str:
-    lines = []
-    for system in ("control", "distilled"):
-        if found := [row for row in runs[system] if "leans" in row]:
-            shares = [100 * fmean(map(int, row["leans"].replace(" ", ""))) for row in found]
-            seeds, chance = ", ".join(f"{x:.1f}" for x in shares), 100 * found[0]["leans_by_chance"]
-            lines.append([f"`{system}`", f"{fmean(shares):.1f}", seeds, f"{chance:.1f}"])
-    header = ["System", "Answers that rest most on the evidence", "By seed", "By chance"]
-    return f"### Leaning on the evidence\n\n{markdown(header, lines)}" if lines else ""
-
-
 def section(title: str, flags: str, grid: Grid, runs: Runs) -> list[str]:
     every = [row for some in runs.values() for row in some]
     mode = "multitask" if "duma" in grid.systems else "mskdts"
     published = f"Published: {PUBLISHED[mode]}"
     tables = [accuracy_table(t, grid, runs, published) for t in (YU if mode == "mskdts" else WAN)]
-    tables = [table for table in [*tables, leaning_table(runs)] if table]
+    tables = [table for table in tables if table]
     if not every:
         return [f"## {title}", *tables]
     row = max(every, key=lambda row: len(row["train"]))
@@ -203,5 +189,5 @@ def page(folder: Path) -> str:
 
 
 def write(folder: Path) -> Path:
-    files.write_bytes(folder / "tables.md", page(folder).encode())
+    storage.write_bytes(folder / "tables.md", page(folder).encode())
     return folder / "tables.md"

@@ -1,116 +1,120 @@
-"""What bench.py times: ways to take a training step on some questions."""
+"""What the benchmarks time: ways to train on some questions, and to answer them."""
 
 from dataclasses import replace
 from typing import Any
 
 import torch
 import transformers
-from torch.nn.utils.rnn import pad_sequence
+from torch import Tensor
 
-import tokenizer
 import train
-from albert import Albert, Config
-from data import Example, Layout
-from hardware import Hardware
+from albert import Config
+from data import Batch, Example
+from eval import predict
 from model import Reader
-from questions import Question
-
-LR = 1e-5
+from nanomrc import checkpoint, cli
+from nanomrc.datasets import Tasks
+from nanomrc.device import Hardware
+from nanomrc.run import Run, State
 
 
 class Contender:
-    """`settings` holds a value for each of `choices`; the first of each is the one to beat."""
+    """`flags` are train.py's. `settings` has a value for each of `choices`, the first to begin."""
 
-    def __init__(self, model: str, head: str, machine: Hardware, batch_size: int) -> None:
-        self.config, self.head = Config.from_pretrained(model), head
-        self.machine, self.batch_size = machine, batch_size
-        positions = self.config.max_position_embeddings
-        self.layout = Layout(tokenizer.load(model), head, min(512, positions))
+    def __init__(self, flags: list[str], hardware: Hardware) -> None:
+        self.s, self.hardware = cli.train_settings(flags, train.PRESETS), hardware
+        self.config = Config.from_pretrained(self.s.model)
+        self.layout = checkpoint.pretrained_layout(self.s)
         self.choices: dict[str, list[Any]] = {}
         self.settings: dict[str, Any] = {}
-        torch.manual_seed(0)
+        torch.manual_seed(self.s.seed)
 
     def configure(self, settings: dict[str, Any]) -> None:
         self.settings = settings
 
-    def batches(self, questions: list[Question]) -> list[list[Example]]:
-        return chunks([self.layout(question) for question in questions], self.batch_size)
+    def train(self, examples: list[Example]) -> None:
+        """One pass over them, in batches."""
+        raise NotImplementedError
 
-    def step(self, examples: list[Example]) -> None:
+    def accuracy(self, examples: list[Example]) -> float:
         raise NotImplementedError
 
     def flops(self, examples: list[Example]) -> int:
-        """The matrix products that a step needs. Padding is no part of them."""
+        """The matrix products that training on them needs. Padding is no part of them."""
         H, wide = self.config.hidden_size, self.config.intermediate_size
         total = 0  # multiply-adds, going forward
-        for s in (sequence for example in examples for sequence in example.sequences):
-            T = len(s.ids)
-            rows = [T] * self.config.num_hidden_layers
-            if isinstance(self, Ours) and self.head == "cls":
-                rows[-1] = 1
-            total += sum(3 * T * H * H + R * H * (2 * T + H + 2 * wide) for R in rows)
-            if self.head != "cls":  # DUMA
-                queries = sum(len(s.query) + len(branch) for branch in s.branches or [range(0)])
-                total += 3 * T * H * H + 4 * H * len(s.passage) * queries
+        for example in examples:
+            for T in map(len, example.sequences):
+                total += self.config.num_hidden_layers * T * H * (4 * H + 2 * T + 2 * wide)
+            if self.s.head in ("duma", "one-pass"):
+                P, Q = len(example.passage), sum(map(len, example.options))
+                total += 3 * H * H * (len(example.sequences) * P + Q) + 4 * H * P * Q
         return 2 * 3 * total  # going back costs twice as much again
+
+
+class Unsaved(Run):
+    """A run in which `fit` only takes its steps: nothing is scored, and nothing written."""
+
+    def start_or_resume(self, system: str, steps: int, parts: list[Any]) -> State:
+        return State(scores=[0.0] * steps)
+
+    def log(self, **row: Any) -> None:
+        pass
+
+    def load_best(self, system: str, reader: Reader, tasks: Tasks) -> Reader:
+        self.flush()
+        return reader
+
+
+class Ours(Contender):
+    """train.py's own `fit`, and eval.py's `predict`."""
+
+    def __init__(self, flags: list[str], hardware: Hardware) -> None:
+        super().__init__(flags, hardware)
+        self.run = Unsaved(self.s, hardware, self.layout, [])
+        self.reader = self.run.new_reader()
+
+    def train(self, examples: list[Example]) -> None:
+        train.fit(self.run, "timed", self.reader, Tasks("passage", [examples], {}, {}))
+
+    def accuracy(self, examples: list[Example]) -> float:
+        return predict(self.reader, examples, self.hardware, label=None).accuracy
 
 
 def chunks(examples: list[Example], size: int) -> list[list[Example]]:
     return [examples[i : i + size] for i in range(0, len(examples), size)]
 
 
-def longest(example: Example) -> int:
-    return max(len(sequence.ids) for sequence in example.sequences)
-
-
-class Ours(Contender):
-    """train.py's own step, with its defaults. Nothing is tuned for the occasion."""
-
-    def __init__(self, model: str, head: str, machine: Hardware, batch_size: int) -> None:
-        super().__init__(model, head, machine, batch_size)
-        self.reader = Reader(Albert.from_pretrained(model), head).to(machine.device)
-        self.optimizer, self.scaler = train.adamw(self.reader), machine.scaler()
-        for group in self.optimizer.param_groups:
-            group["lr"] = LR
-
-    def step(self, examples: list[Example]) -> None:
-        tools = self.optimizer, self.scaler, self.machine
-        train.train_step(self.reader, examples, train.cross_entropy, *tools)
-
-
 class Usual(Contender):
     """As the library's multiple-choice example: fp32, batches of 8 padded to their longest."""
 
-    def __init__(self, model: str, machine: Hardware, batch_size: int = 8, **config: Any) -> None:
-        super().__init__(model, "cls", replace(machine, precision="fp32"), batch_size)
+    def __init__(self, flags: list[str], hardware: Hardware, **config: Any) -> None:
+        super().__init__([*flags, "--head=cls"], hardware)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self.model: Any = transformers.AutoModelForMultipleChoice.from_pretrained(model, **config)
-        self.model.to(machine.device).train()
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), LR, fused=True)
-        self.scaler = self.machine.scaler()
+        kind = transformers.AutoModelForMultipleChoice
+        self.model: Any = kind.from_pretrained(self.s.model, dtype=torch.float32, **config)
+        self.model.to(hardware.device)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), self.s.lr, fused=True)
+        self.scaler = hardware.scaler()
 
     def micro_batches(self, examples: list[Example]) -> list[list[Example]]:
-        return [examples]
+        return chunks(examples, 8)
 
-    def inputs(self, examples: list[Example]) -> dict[str, torch.Tensor]:
-        sequences = [sequence for example in examples for sequence in example.sequences]
-        columns = {
-            "input_ids": [torch.tensor(s.ids).long() for s in sequences],
-            "token_type_ids": [torch.arange(len(s.ids)) >= s.second_segment for s in sequences],
-            "attention_mask": [torch.ones(len(s.ids)) for s in sequences],
-        }
-        inputs = {
-            name: pad_sequence(rows, True).long().unflatten(0, (len(examples), -1))
-            for name, rows in columns.items()
-        }
-        inputs["labels"] = torch.tensor([example.question.answer for example in examples])
-        return {name: x.to(self.machine.device, non_blocking=True) for name, x in inputs.items()}
+    def logits_and_answers(self, examples: list[Example]) -> tuple[Tensor, Tensor]:
+        batch, multiple = Batch(examples, self.hardware), self.settings.get("pad_to_multiple", 1)
+        T = -(-max(example.length for example in examples) // multiple) * multiple
+        ids, segments, mask = (
+            x[..., :T].contiguous() for x in (batch.ids, batch.segments, batch.mask)
+        )
+        with self.hardware.autocast():
+            output = self.model(ids, attention_mask=mask, token_type_ids=segments)
+        return output.logits.float(), batch.answers
 
     def step(self, examples: list[Example]) -> None:
+        self.model.train()
         for part in self.micro_batches(examples):
-            with self.machine.autocast():
-                loss = self.model(**self.inputs(part)).loss
+            loss = torch.nn.functional.cross_entropy(*self.logits_and_answers(part))
             self.scaler.scale(loss * len(part) / len(examples)).backward()
         self.scaler.unscale_(self.optimizer)
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
@@ -118,17 +122,31 @@ class Usual(Contender):
         self.scaler.update()
         self.optimizer.zero_grad()
 
+    def train(self, examples: list[Example]) -> None:
+        for batch in chunks(examples, self.s.batch_size):
+            self.step(batch)
+
+    @torch.no_grad()
+    def accuracy(self, examples: list[Example]) -> float:
+        self.model.eval()
+        outputs = map(self.logits_and_answers, self.micro_batches(examples))
+        return float(sum((z.argmax(1) == answers).sum() for z, answers in outputs)) / len(examples)
+
 
 class Best(Usual):
     """The same model with the fused GELU, in mixed precision, grouped by length, and tuned."""
 
-    def __init__(self, model: str, machine: Hardware, batch_size: int) -> None:
+    def __init__(self, flags: list[str], hardware: Hardware) -> None:
+        model = cli.train_settings(flags, train.PRESETS).model
         activation = Config.from_pretrained(model).hidden_act.replace("_new", "_pytorch_tanh")
-        super().__init__(model, machine, batch_size, hidden_act=activation)
-        self.machine, self.scaler = machine, machine.scaler()
-        budgets = [1024, 1, 2048] if machine.device.type == "cpu" else [16384, 4096, 65536]
-        self.choices = {"micro_tokens": budgets, "attention": ["sdpa", "eager"]}
-        self.choices["compile"] = [False, True]
+        super().__init__(flags, hardware, hidden_act=activation)
+        on_cpu = hardware.device.type == "cpu"
+        self.choices = {
+            "attention": ["sdpa", "eager"],
+            "micro_tokens": [1024, 1, 2048] if on_cpu else [16384, 4096, 65536],
+            "pad_to_multiple": sorted({hardware.length_multiple, 1}, reverse=True),
+            "compile": [False, True],
+        }
         layer = ("AlbertLayer", "BertLayer")
         self.layers = [m for m in self.model.modules() if type(m).__name__ in layer]
         self.compiled = [torch.compile(layer.forward, dynamic=True) for layer in self.layers]
@@ -141,25 +159,35 @@ class Best(Usual):
             if settings["compile"]:
                 layer.forward = compiled
 
-    def batches(self, questions: list[Question]) -> list[list[Example]]:
-        return chunks(sorted(map(self.layout, questions), key=longest), self.batch_size)
-
     def micro_batches(self, examples: list[Example]) -> list[list[Example]]:
         """Neighbours in length, up to a budget of padded tokens."""
         parts: list[list[Example]] = [[]]
-        for example in examples:
-            padded = (len(parts[-1]) + 1) * len(example.sequences) * longest(example)
+        for example in sorted(examples, key=lambda example: example.length):
+            padded = (len(parts[-1]) + 1) * len(example.sequences) * example.length
             if parts[-1] and padded > self.settings["micro_tokens"]:
                 parts.append([])
             parts[-1].append(example)
         return parts
 
+    def accuracy(self, examples: list[Example]) -> float:
+        """With no backward pass, the fused attention is the faster everywhere."""
+        self.model.set_attn_implementation("sdpa")
+        accuracy = super().accuracy(examples)
+        self.configure(self.settings)
+        return accuracy
 
-HEADS = {"ours": "cls", "ours_duma": "duma", "ours_one_pass": "one-pass"}
-NAMES = ["transformers_usual", "transformers_best", *HEADS]
+
+OURS = {
+    "ours": ["--head=cls"],
+    "ours_duma": ["--head=duma"],
+    "ours_one_pass": ["--head=one-pass"],
+}
+NAMES = ["transformers_usual", "transformers_best", *OURS]
 
 
-def build(name: str, model: str, machine: Hardware, batch_size: int) -> Contender:
-    if name in HEADS:
-        return Ours(model, HEADS[name], machine, batch_size)
-    return Best(model, machine, batch_size) if name.endswith("best") else Usual(model, machine)
+def build(name: str, flags: list[str], hardware: Hardware) -> Contender:
+    if name in OURS:
+        return Ours([*flags, *OURS[name]], hardware)
+    if name == "transformers_best":
+        return Best(flags, hardware)
+    return Usual([*flags, "--batch-size=8"], replace(hardware, precision="fp32"))

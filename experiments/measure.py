@@ -16,7 +16,10 @@ def process() -> ProcessPoolExecutor:
 
 def clock(device: torch.device) -> float:
     """The time once the device has done all that it was given."""
-    torch.get_device_module(device).synchronize()
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)  # left to itself, it would wait for the first card
+    elif device.type == "mps":
+        torch.mps.synchronize()
     return time.perf_counter()
 
 

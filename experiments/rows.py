@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-import checkpoint
-import files
-from errors import InputError
 from experiments import intervals
-from questions import Question
+from nanomrc import storage
+from nanomrc.errors import InputError
+from nanomrc.questions import Question
 
 Row = dict[str, Any]
 KEYS: dict[str, Any] = dict(system=str, seed=int, data=str, accuracy=int | float, grid=str, n=int)
@@ -26,7 +25,7 @@ def read(path: Path) -> list[Row]:
                 row = dict(json.loads(line))
             except (ValueError, TypeError):
                 raise InputError(f"{path}, line {number}: not a JSON object") from None
-            checkpoint.check_version(Path(f"{path}, line {number}"), row)
+            storage.check_version(Path(f"{path}, line {number}"), row)
             for key, kind in KEYS.items():
                 if not isinstance(row.get(key), kind):
                     raise InputError(f"{path}, line {number}: {key} is missing, or of a wrong type")
@@ -35,7 +34,7 @@ def read(path: Path) -> list[Row]:
 
 
 def write(path: Path, rows: list[Row]) -> None:
-    files.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
+    storage.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
 
 
 def marks(questions: list[Question], good: list[bool]) -> str:
@@ -44,14 +43,16 @@ def marks(questions: list[Question], good: list[bool]) -> str:
     return " ".join("".join(str(int(mark)) for _, mark in pairs) for _, pairs in passages)
 
 
-def compare(a: list[Row], b: list[Row], key: str = "correct") -> intervals.Interval | None:
+def compare(a: list[Row], b: list[Row]) -> intervals.Interval | None:
     """`a` minus `b`, over the seeds that both have. None if those are fewer than three."""
     pairs = [(x, y) for x in a for y in b if x["seed"] == y["seed"]]
     if len({row["questions"] for pair in pairs for row in pair}) > 1:
         names = f"{a[0]['system']} and {b[0]['system']} on {a[0]['data']}"
         raise InputError(f"{names} were not all scored on the same questions")
-    sizes = [len(group) for group in pairs[0][0][key].split()] if pairs else []
+    sizes = [len(group) for group in pairs[0][0]["correct"].split()] if pairs else []
     if len(pairs) < 3 or len(sizes) < 2:
         return None
-    good = np.array([[list(row[key].replace(" ", "")) for row in pair] for pair in pairs], int)
+    good = np.array(
+        [[list(row["correct"].replace(" ", "")) for row in pair] for pair in pairs], int
+    )
     return intervals.paired(good[:, 0] - good[:, 1], np.repeat(range(len(sizes)), sizes))

@@ -10,15 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-import checkpoint
-from corpora import Corpus
 from data import Batch
 from distill import TeacherCache, kd_loss
 from experiments.baselines import Bidaf, Pipeline, evidence_loss
 from model import Reader
-from runs import Run
-from tasks import Tasks, lay_out, phase_steps, refresh_interval
-from train import cross_entropy, distil, fit
+from nanomrc import checkpoint
+from nanomrc.datasets import Corpus, Tasks, lay_out
+from nanomrc.run import Run
+from train import cross_entropy, fit
 
 
 @dataclass
@@ -30,7 +29,7 @@ class Shared:
     targets: tuple[Tasks, TeacherCache] | None = field(default=None, init=False)
 
     def reader(self, run: Run, system: str) -> Reader:
-        reader = run.pretrained_reader()
+        reader = run.new_reader()
         checkpoint.restore(checkpoint.place(self.folder / system, system), reader)
         return reader
 
@@ -50,7 +49,7 @@ Recipe = Callable[[Run, str, Shared], Trained]
 
 def pretrained(run: Run, system: str, shared: Shared, reads: str = "passage") -> Trained:
     tasks = run.lay_out(reads)
-    return fit(run, system, run.pretrained_reader(), tasks), tasks
+    return fit(run, system, run.new_reader(), tasks), tasks
 
 
 def no_passage(run: Run, system: str, shared: Shared) -> Trained:
@@ -58,60 +57,52 @@ def no_passage(run: Run, system: str, shared: Shared) -> Trained:
     [corpus] = run.sets
     splits = {split: [replace(q, passage=".") for q in qs] for split, qs in corpus.splits.items()}
     tasks = lay_out([replace(corpus, splits=splits)], run.layout, "passage")
-    return fit(run, system, run.pretrained_reader(), tasks), tasks
+    return fit(run, system, run.new_reader(), tasks), tasks
 
 
 def as_many_steps_as_multitask(run: Run, system: str, shared: Shared) -> Trained:
-    run.args.steps = phase_steps(run.args, lay_out(shared.sets, run.layout, "passage"))
+    steps = lay_out(shared.sets, run.layout, "passage").steps(run.settings)
+    run.settings = replace(run.settings, steps=steps)
     return pretrained(run, system, shared)
 
 
-def second_phase(run: Run, system: str, shared: Shared, start: str = "student") -> Trained:
-    """On documents and labels alone, from the weights of `start`."""
+def second_phase(run: Run, system: str, shared: Shared) -> Trained:
     tasks = run.lay_out("passage")
-    return fit(run, system, shared.reader(run, start), tasks, phase=2), tasks
-
-
-def third_phase(run: Run, system: str, shared: Shared) -> Trained:
-    """Half a phase more for the control. On MultiRC, about the teacher's training time."""
-    tasks = run.lay_out("passage")
-    run.args.steps = math.ceil(phase_steps(run.args, tasks) / 2)
-    return fit(run, system, shared.reader(run, "control"), tasks, phase=3), tasks
+    return fit(run, system, shared.reader(run, "student"), tasks, phase=2), tasks
 
 
 def distilled(run: Run, system: str, shared: Shared, k_times: float = 1) -> Trained:
     student, tasks, teacher = shared.lesson(run)
-    run.args.refresh_every = round(k_times * refresh_interval(run.args, tasks))
-    return distil(run, system, student, tasks, teacher), tasks
+    k = run.settings.refresh_every or math.ceil(tasks.steps(run.settings) / 4)
+    run.settings = replace(run.settings, refresh_every=round(k_times * k))
+    return fit(run, system, student, tasks, phase=2, teacher=teacher), tasks
 
 
 def no_discriminator(run: Run, system: str, shared: Shared) -> Trained:
     """Eq. 8 with 1 - cos(student's features, teacher's) in AFL's place. α = 0 leaves PKD alone."""
-    (student, tasks, teacher), args = shared.lesson(run), run.args
+    (student, tasks, teacher), args = shared.lesson(run), run.settings
 
-    def imitate(batch: Batch, logits: Tensor, features: Tensor) -> dict[str, Tensor]:
-        wanted = torch.cat([teacher.outputs[example][1] for example in batch.examples])
-        distance = 1 - F.cosine_similarity(features, wanted.to(features.device))
-        cosine = batch.options.mean(distance[:, None]).mean()
-        stu = cross_entropy(batch, logits, features)["loss"]
-        pkd = kd_loss(logits, teacher.logits(batch.examples), args.temperature)
-        return {"loss": stu + args.alpha * cosine + args.beta * pkd, "cosine": cosine}
+    def imitate(batch: Batch, logits: Tensor, features: Tensor) -> Tensor:
+        wanted = torch.stack([teacher.outputs[example][1] for example in batch.examples])
+        cosine = 1 - F.cosine_similarity(features, run.hardware.send(wanted), dim=-1).mean()
+        pkd = kd_loss(logits, teacher.logits(batch), args.temperature)
+        return cross_entropy(batch, logits, features) + args.alpha * cosine + args.beta * pkd
 
-    return fit(run, system, student, tasks, 2, imitate), tasks
+    return fit(run, system, student, tasks, phase=2, objective=imitate), tasks
 
 
 def bidaf(
     run: Run, system: str, shared: Shared, contextual: bool = False, reads: str = "passage"
 ) -> Trained:
     tasks = run.lay_out(reads)
-    torch.manual_seed(run.args.seed)
-    reader = Bidaf(run.args.model, contextual).to(run.hardware.device)
+    torch.manual_seed(run.settings.seed)
+    reader = Bidaf(run.settings.model, contextual).to(run.hardware.device)
     return fit(run, system, reader, tasks), tasks
 
 
 def pipeline(run: Run, system: str, shared: Shared, contextual: bool = False) -> Trained:
     tasks, teacher = run.lay_out("passage"), shared.reader(run, "teacher")
-    reader = Pipeline(run.args.model, contextual, teacher, run.layout).to(run.hardware.device)
+    reader = Pipeline(run.settings.model, contextual, teacher, run.layout).to(run.hardware.device)
     return fit(run, system, reader, tasks, objective=evidence_loss), tasks
 
 
@@ -154,7 +145,4 @@ SYSTEMS = {
     "duma-equal-steps": System(as_many_steps_as_multitask),
     "multitask": System(every_set=True),
     "one-pass": System(flags="--head one-pass"),
-    # Ours, for remedy.py
-    "improved": System(partial(second_phase, start="teacher"), needs=("teacher",)),
-    "control-equal-compute": System(third_phase, needs=("control",)),
 }

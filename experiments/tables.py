@@ -1,7 +1,7 @@
 """Run every system of the two papers that has no result yet, then write the tables.
 
 Flags that this script does not know go to train.py. Those that change what is trained, such as
---model or --max-train, get rows and tables of their own. See docs/tables.md.
+--model or --max-train, get rows and tables of their own. See docs/results.md.
 """
 
 import argparse
@@ -16,22 +16,14 @@ from pathlib import Path
 
 import torch
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-import checkpoint
-import downloads
-import flags
-import hardware
-import report
-import resume
-from data import Layout
-from errors import InputError, one_line_errors, warn
-from eval import answer
+import train
+from eval import predict
 from experiments import claims, rows
 from experiments.grids import PRESETS, WAN, YU, Grid
 from experiments.systems import SYSTEMS, Shared
-from model import Reader
-from runs import Run, __version__
+from nanomrc import __version__, checkpoint, cli, datasets, device, scores, storage
+from nanomrc.errors import InputError, one_line_errors, warn
+from nanomrc.run import Run, clear
 
 KEEP = ("teacher", "student", "control", "distilled")  # other checkpoints go once they are scored
 
@@ -60,8 +52,8 @@ class Trial:
 
     def source(self, name: str) -> str:
         path = self.args.data_dir / name
-        if not path.exists() and name not in downloads.SETS:
-            raise InputError(f"{path}: no such folder; docs/tables.md says how to get {name}")
+        if not path.exists() and name not in datasets.PUBLIC:
+            raise InputError(f"{path}: no such folder; docs/results.md says how to get {name}")
         return str(path) if path.exists() else name
 
     def command(self, sets: int, *more: str) -> list[str]:
@@ -72,22 +64,13 @@ class Trial:
 
     def has_checkpoint(self, system: str) -> bool:
         folder = self.folder / system
-        return checkpoint.place(folder, system).is_dir() and not (folder / resume.PLAN).exists()
-
-    def load(self, system: str) -> tuple[Reader, Layout]:
-        folder = self.folder / system
-        if not self.has_checkpoint(system):
-            raise InputError(
-                f"{folder}: has no finished checkpoint; run tables.py first. If it already has the "
-                "row, give it and this script a new --results folder, or other --seeds"
-            )
-        reader, layout, _, _ = checkpoint.load(checkpoint.place(folder, system))
-        return reader, layout
+        return checkpoint.place(folder, system).is_dir() and not (folder / storage.PLAN).exists()
 
     def share(self) -> Shared:
         """The questions are chosen once: left to itself, BERT's tokenizer would choose others."""
         if not self.shared:
-            run = Run(flags.parse_flags(self.command(len(self.grid.sets))), ["train.py"])
+            run = train.prepare(self.command(len(self.grid.sets)))
+            assert run
             self.shared = Shared(self.folder, run.sets)
         return self.shared
 
@@ -99,25 +82,26 @@ class Trial:
         print(f"\n== {self.data}, seed {self.seed}: {name}")
         head = "cls" if "cls" in self.grid.systems else "opt"
         own = system.flags.format(**vars(self.grid), bert_head=head).split()
-        if (folder / resume.PLAN).exists():
+        if (folder / storage.PLAN).exists():
             own.append("--resume")
         elif folder.exists():  # it finished, but its row is gone
             shutil.rmtree(folder)
         sets = shared.sets if system.every_set else shared.sets[:1]
         command = self.command(len(sets), f"--out={folder}", *own)
-        run = Run(flags.parse_flags(command), ["train.py", *command], sets)
-        with run.stopper.listening():
+        s = cli.train_settings(command, train.PRESETS)
+        hardware = device.detect(s.device, s.precision, s.micro_tokens)
+        with Run(s, hardware, checkpoint.pretrained_layout(s), sets) as run:
             reader, tasks = system.recipe(run, name, shared)
             split, answers = "dev", run.answers[name]["dev"]
             if "test" in tasks.scored:
-                split, answers = "test", answer(reader, tasks.scored["test"], run.hardware)
+                split, answers = "test", predict(reader, tasks.scored["test"], run.hardware)
         self.keep(self.row(run, name, split, answers))
         if name in KEEP:
-            resume.clear(folder)
+            clear(folder)
         else:
             shutil.rmtree(folder)
 
-    def row(self, run: Run, system: str, split: str, answers: report.Answers) -> rows.Row:
+    def row(self, run: Run, system: str, split: str, answers: scores.Answers) -> rows.Row:
         questions = run.sets[0].splits[split]  # with their passages, whatever the system read
         right = [q.answer == p for q, p in zip(questions, answers.predictions)]
         paths = ("data", "out", "resume")
@@ -129,16 +113,16 @@ class Trial:
             "split": split,
             "n": len(questions),
             "train": {name: len(s.splits["train"]) for name, s in zip(self.grid.sets, run.sets)},
-            "steps": run.records[system]["step"],
+            "steps": run.states[system].step,
             "time": round(time.time() - run.started, 1),
             "hardware": str(run.hardware),
             "versions": {"nanomrc": __version__, "torch": torch.__version__},
             "grid": self.name,
-            "settings": {key: v for key, v in vars(run.args).items() if key not in paths},
-            "floors": report.floors(questions),
+            "settings": {key: v for key, v in run.settings.saved().items() if key not in paths},
+            "floors": scores.floors(questions),
             "questions": digest(repr([(q.passage, q.question) for q in questions])),
             "correct": rows.marks(questions, right),
-            "format_version": checkpoint.FORMAT_VERSION,
+            "format_version": storage.FORMAT_VERSION,
         }
 
     def keep(self, new: rows.Row) -> None:
@@ -160,7 +144,7 @@ class Trial:
 
 def trial_parser(description: str | None, seeds: list[int]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
-    add, seed = parser.add_argument, flags.number(int, 0, 2**32)
+    add, seed = parser.add_argument, cli.number(int, 0, 2**32)["type"]
     listed = " ".join(map(str, seeds))
     add("--seeds", nargs="+", type=seed, default=seeds, metavar="N", help=f"(default: {listed})")
     for flag, default, holds in [
@@ -173,7 +157,7 @@ def trial_parser(description: str | None, seeds: list[int]) -> argparse.Argument
         ("--results", Path(__file__).parent / "results", "the rows, and tables.md"),
     ]:
         add(flag, type=Path, default=default, metavar="FOLDER", help=f"holds {holds} ({default})")
-    hardware.add_flags(parser)
+    cli.add_flags(parser, cli.HardwareFlags)
     return parser
 
 
@@ -192,7 +176,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str] | None) -> argparse.N
     for flag in {flag.partition("=")[0] for flag in args.train_flags}:
         if flag in ("--mode", "--data", "--seed", "--out", "--resume", "--head"):
             parser.error(f"the grid sets {flag}; see --grids, --data-dir, --seeds and --work")
-    flags.build_parser().parse_args(args.train_flags)
+    cli.parser_for(cli.Settings).parse_args(args.train_flags)
     return args
 
 
@@ -211,7 +195,7 @@ def plan(
 def stoppable() -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):  # a run that is stopped saves, and then exits
         print("\ninterrupted; the same command goes on from here", file=sys.stderr)
         sys.exit(130)
 

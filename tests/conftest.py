@@ -1,6 +1,7 @@
 import json
 import random
 import string
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,17 +9,17 @@ import sentencepiece
 import torch
 import transformers
 
-import page
 import tokenizer
-import toy
 import train
 from albert import Albert
-from model import Reader
-from questions import Question
+from nanomrc import checkpoint, cli, explain, toy
+from nanomrc.device import Hardware
+from nanomrc.questions import Question
 
 torch.set_num_threads(1)  # tiny models gain nothing from more
 
-CPU = torch.device("cpu")
+CPU = Hardware(torch.device("cpu"), "fp32", 1000)
+ROOT = Path(__file__).parents[1]
 REAL_MODEL = "albert/albert-base-v2"
 CHINESE_BERT, UNCASED_BERT = "google-bert/bert-base-chinese", "google-bert/bert-base-uncased"
 REAL_MODELS = [REAL_MODEL, CHINESE_BERT, UNCASED_BERT]
@@ -34,6 +35,11 @@ MIXED = [  # different lengths and option counts, and an empty passage
     ),
     Question("c", "", "Who bought a lamp?", ["Nina", "Mark", "Ben and Emma", "Oscar"], 1, "Mark"),
 ]
+ALIKE = [replace(q, options=q.options[-2:], answer=1) for q in MIXED]  # they can share a batch
+
+
+def settings(*flags):
+    return cli.train_settings([str(flag) for flag in flags], train.PRESETS)
 
 
 def write_jsonl(path, rows):
@@ -67,7 +73,7 @@ def reference_model(kind=transformers.AlbertForPreTraining, **changes):
 
 def new_reader(folder, head):
     torch.manual_seed(0)
-    return Reader(Albert.from_pretrained(folder), head).eval()
+    return checkpoint.new_reader(Albert.from_pretrained(folder), head).eval()
 
 
 def random_texts(count):
@@ -93,13 +99,13 @@ def colour_rows(count, seed):
 @pytest.fixture(scope="session", autouse=True)
 def can_draw():
     """Drawing takes longer than a tiny run, so only tests that ask for `pictures` do it."""
-    real, page.can_draw = page.can_draw, lambda: False
+    real, explain.can_draw = explain.can_draw, lambda: False
     return real
 
 
 @pytest.fixture
 def pictures(can_draw, monkeypatch):
-    monkeypatch.setattr(page, "can_draw", can_draw)
+    monkeypatch.setattr(explain, "can_draw", can_draw)
 
 
 @pytest.fixture(scope="session")

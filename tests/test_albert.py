@@ -4,12 +4,12 @@ import shutil
 import pytest
 import torch
 import transformers
-from conftest import CPU, REAL_MODELS, reference_model
+from conftest import REAL_MODELS, reference_model
 from safetensors.torch import load_file, save_file
 
-from albert import Albert, attend_at_once, attend_in_turn
-from errors import InputError
-from packing import Packing
+import albert
+from albert import Albert
+from nanomrc.errors import InputError
 
 LAYER = "encoder.albert_layer_groups.0.albert_layers.0"
 
@@ -88,14 +88,20 @@ def test_a_bin_file_cannot_run_code(tiny, tmp_path):
     assert not (tmp_path / "touched").exists()
 
 
-def test_the_gpus_attention_equals_the_cpus_even_with_empty_sequences():
-    queries, keys = Packing([3, 0, 5, 2], CPU), Packing([4, 2, 0, 1], CPU)
-    q, k, v = (torch.randn(n, 2, 8, requires_grad=True) for n in (10, 7, 7))
+def test_the_fused_attention_equals_the_written_even_with_nothing_to_read(monkeypatch):
+    q, k, v = (torch.randn(4, 2, n, 8, requires_grad=True) for n in (5, 4, 4))
+    mask = (torch.arange(4) < torch.tensor([[4], [2], [0], [1]]))[:, None, None]
     results = []
-    for attend in (attend_in_turn, attend_at_once):
-        output = attend(q, k, v, queries, keys, 0.0)
+    for devices in (set(), {"cpu"}):
+        monkeypatch.setattr(albert, "FUSED_ATTENTION", devices)
+        output = albert.attend(q, k, v, mask) * mask.any(-1, keepdim=True)
         results.append((output, *torch.autograd.grad(output.square().sum(), (q, k, v))))
     torch.testing.assert_close(*results)
+
+
+def test_states_are_zero_at_the_padding(tiny):
+    ids, segments, mask = inputs()
+    assert torch.equal(Albert.from_pretrained(tiny)(ids, segments, mask).any(2), mask.bool())
 
 
 def test_an_older_bin_file_loads(tiny, tmp_path):

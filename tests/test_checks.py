@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 from conftest import CHINESE, MIXED, colour_rows, results, write_jsonl
 
-import checks
 import tokenizer
-from data import Layout
-from report import Answers
+from nanomrc import checks
+from nanomrc.checkpoint import new_layout
+from nanomrc.scores import Answers
 
 QUESTION = MIXED[0]
 
@@ -20,7 +20,7 @@ def test_crowded_answers(first, second, warns, capsys):
 def test_chinese_is_unknown_to_an_english_model_only(tiny, tiny_bert, capsys):
     question = replace(QUESTION, passage=CHINESE * 3, question="什么？", options=["红", "绿"])
     for model, warns in [(tiny, True), (tiny_bert, False)]:
-        layout = Layout(tokenizer.load(model), "duma", 128)
+        layout = new_layout(tokenizer.load(model), "duma", 128)
         checks.unknown_tokens("quiz", [layout(question)], layout)
         assert ("unknown to this model" in capsys.readouterr().err) == warns
 
@@ -30,7 +30,7 @@ def test_cut_passages_and_lost_evidence_are_counted(tok, head, capsys):
     long = "It is red. " + "Ben is at the park. " * 30 + "It is green."
     evidence = ["It is red.", "It is green.", "It is red. It is green.", "Blue, in short."]
     questions = [QUESTION, *(replace(QUESTION, passage=long, evidence=e) for e in evidence)]
-    layout = Layout(tok, head, 64)
+    layout = new_layout(tok, head, 64)
     counts = checks.cuts("quiz", [layout(q) for q in questions], layout, "passage")
     assert counts == {"questions": 5, "cut": 4, "evidence_lost": 2, "evidence_not_found": 1}
     assert "in 4 of 5 questions; 2 lost" in capsys.readouterr().err

@@ -13,9 +13,8 @@ from xml.etree import ElementTree
 import pytest
 from conftest import REAL_MODEL
 
-import downloads
-import hub
 from classroom import exercises, fetch, solutions, test_exercises
+from nanomrc import datasets, storage
 
 ROOT = Path(__file__).parents[1]
 LESSONS = ROOT / "docs" / "lessons"
@@ -102,11 +101,14 @@ def test_fetch_leaves_a_folder_that_needs_no_network(tiny, colours, tmp_path, mo
     Path("train.py").touch()
     asked = []
     with monkeypatch.context() as patch:
-        patch.setattr(hub, "hf_hub_download", lambda model, name: tiny / name)
-        patch.setattr(downloads, "fetch", lambda name: colours)
+        patch.setattr(storage, "hf_hub_download", lambda model, name: tiny / name)
+        patch.setattr(datasets, "fetch", lambda name: colours)
         done = subprocess.CompletedProcess([], 0)
         patch.setattr(subprocess, "run", lambda command: asked.extend(command) or done)
         fetch.main(["--data", "dream", "jupyterlab"])
-    assert hub.find_weights(REAL_MODEL).read_bytes() == (tiny / "model.safetensors").read_bytes()
+    assert (
+        storage.find_weights(REAL_MODEL)[0].read_bytes()
+        == (tiny / "model.safetensors").read_bytes()
+    )
     assert Path("data/dream/dev.jsonl").is_file()
     assert {"wheel", ".[plot]", "jupyterlab"} <= set(asked)

@@ -4,10 +4,10 @@ import pytest
 import torch
 from conftest import CPU, MIXED, new_reader
 
-import hardware
-from data import Batch, Layout
+from data import Batch
 from distill import Discriminator, TeacherCache, afl_loss, discriminator_loss, kd_loss
-from packing import Packing
+from nanomrc import device
+from nanomrc.checkpoint import new_layout
 
 
 def test_kd_loss_by_hand():
@@ -31,31 +31,32 @@ def test_adversarial_losses_by_hand():
     half, three_quarters = 0.0, log(3)  # the logits of those probabilities
     loss = discriminator_loss(torch.tensor([half]), torch.tensor([three_quarters]))
     assert loss.item() == pytest.approx(-log(1 / 2) - log(1 / 4))
-    loss = afl_loss(torch.tensor([half, three_quarters]), Packing([2], CPU))
+    loss = afl_loss(torch.tensor([half, three_quarters]))
     assert loss.item() == pytest.approx((-log(1 / 2) - log(3 / 4)) / 2)
 
 
 def test_adversarial_losses_survive_a_sure_discriminator():
     sure = torch.tensor([-200.0])
-    assert afl_loss(sure, Packing([1], CPU)).item() == 200
+    assert afl_loss(sure).item() == 200
     assert discriminator_loss(sure, -sure).item() == 400
 
 
 def test_the_discriminator_learns_that_the_teacher_is_positive():
     torch.manual_seed(0)
     teacher, student = (list(torch.randn(32, 3, 8) + shift) for shift in (1, -1))
-    D = Discriminator(8, 8, 1e-2, CPU)
-    D.fit(teacher, student, size=4, passes=5)
+    D = Discriminator(8, 8, 1e-2, CPU.device)
+    D.learn(teacher, student, size=4, passes=5)
     assert D.accuracy(teacher, student) > 0.95
     assert D(torch.ones(1, 8)) > 0
 
 
 def test_the_cache_files_the_teachers_outputs_under_the_students_examples(tiny, tok):
-    layout, teacher = Layout(tok, "opt", 128), new_reader(tiny, "opt").train()
+    layout, teacher = new_layout(tok, "opt", 128), new_reader(tiny, "opt").train()
     evidence, documents = ([layout(q, reads) for q in MIXED] for reads in ("evidence", "passage"))
-    cache = TeacherCache(teacher, evidence, documents, hardware.detect("cpu", "fp32"))
-    expected = teacher.eval()(Batch(evidence[::-1], CPU))[0]
-    torch.testing.assert_close(cache.logits(documents[::-1]), expected)
+    cache = TeacherCache(teacher, evidence, documents, device.detect("cpu", "fp32"))
+    for read, filed in zip(evidence, documents):
+        expected = teacher.eval()(Batch([read], CPU))[0]
+        torch.testing.assert_close(cache.logits(Batch([filed], CPU)), expected)
     real, fake = cache.sample_features(teacher, 99, "0")
     assert [len(f) for f in real] == [len(f) for f in fake]
-    assert sorted(len(f) for f in real) == [2, 3, 4]  # no rows for padded options
+    assert sorted(len(f) for f in real) == [2, 3, 4]

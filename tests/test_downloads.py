@@ -7,9 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-import corpora
-import downloads
-from errors import InputError
+from nanomrc import datasets
+from nanomrc.errors import InputError
 
 DIALOGUE = [[["M: Hi."], [{"question": "Who?", "choice": ["he", "she"], "answer": "he"}], "1"]]
 
@@ -33,7 +32,7 @@ def server(monkeypatch, tmp_path):
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
         server.asked, server.fault = [], None
         urls = [f"http://127.0.0.1:{server.server_port}/{s}.json" for s in ("train", "dev")]
-        monkeypatch.setattr(downloads, "SETS", {"dream": urls})
+        monkeypatch.setattr(datasets, "PUBLIC", {"dream": urls})
         monkeypatch.setenv("NANOMRC_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "*")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -42,10 +41,10 @@ def server(monkeypatch, tmp_path):
 
 
 def test_a_set_is_downloaded_once(server, capsys):
-    first = corpora.load("dream")
+    first = datasets.load("dream")
     assert first.name == "dream" and first.splits["dev"][0].options == ["he", "she"]
     assert "train.json: 100%" in capsys.readouterr().err
-    assert corpora.load("dream") == first and server.asked == ["/train.json", "/dev.json"]
+    assert datasets.load("dream") == first and server.asked == ["/train.json", "/dev.json"]
 
 
 @pytest.mark.parametrize(
@@ -54,18 +53,18 @@ def test_a_set_is_downloaded_once(server, capsys):
 def test_a_failure_says_what_to_do_and_spoils_nothing(server, tmp_path, fault, cause):
     server.fault = fault
     with pytest.raises(InputError, match=f"^dream: .*{cause}.*dev.json by hand.*cache.*--data"):
-        corpora.load("dream")
+        datasets.load("dream")
     assert [file.name for file in (tmp_path / "cache/dream").iterdir()] == ["train.json"]
     server.fault = None
-    assert list(corpora.load("dream").splits) == ["train", "dev"]
+    assert list(datasets.load("dream").splits) == ["train", "dev"]
 
 
 def test_a_silent_server_times_out(server, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        downloads.SETS["dream"] = [f"http://127.0.0.1:{silent.getsockname()[1]}/train.json"]
-        monkeypatch.setattr(downloads, "TIMEOUT", 0.1)
+        datasets.PUBLIC["dream"] = [f"http://127.0.0.1:{silent.getsockname()[1]}/train.json"]
+        monkeypatch.setattr(datasets, "TIMEOUT", 0.1)
         with pytest.raises(InputError, match="timed out"):
-            corpora.load("dream")
+            datasets.load("dream")
 
 
 @pytest.mark.parametrize("folder", ["cache/dream", "dream"])
@@ -73,4 +72,4 @@ def test_files_supplied_by_hand_are_used(server, tmp_path, folder):
     (tmp_path / folder).mkdir(parents=True)
     for split in ("train", "dev"):
         (tmp_path / folder / f"{split}.json").write_text(json.dumps(DIALOGUE * 2))
-    assert len(corpora.load("dream").splits["dev"]) == 2 and not server.asked
+    assert len(datasets.load("dream").splits["dev"]) == 2 and not server.asked

@@ -4,6 +4,7 @@ import pytest
 from conftest import colour_rows, read_jsonl, write_jsonl
 
 import eval as eval_command
+import nanomrc
 
 
 def run_eval(*flags):
@@ -57,3 +58,48 @@ def test_predictions_replace_only_predictions(run, tmp_path):
     for _ in range(2):
         run_eval(run, "--data", file, "--predictions", tmp_path / "out.jsonl")
     assert len(read_jsonl(tmp_path / "out.jsonl")) == 3
+
+
+@pytest.mark.parametrize("folder", ["", "best", "teacher"])
+def test_the_library_gives_what_the_command_gives(run, tmp_path, folder):
+    rows = [
+        row | {"options": [*row["options"], *"abc"[: i % 3]]}
+        for i, row in enumerate(colour_rows(9, 0))
+    ]
+    run_eval(
+        run / folder,
+        "--data",
+        write_jsonl(tmp_path / "q.jsonl", rows),
+        "--predictions",
+        tmp_path / "out",
+    )
+    reader = nanomrc.load(str(run / folder), device="cpu", precision="fp32")
+    answers = reader.answer(rows)
+    for row, answer, expected in zip(rows, answers, read_jsonl(tmp_path / "out"), strict=True):
+        assert (answer.index, answer.probabilities) == (
+            expected["prediction"],
+            expected["probabilities"],
+        )
+        assert answer.text == row["options"][answer.index]
+        asked = (
+            row["evidence" if folder == "teacher" else "passage"],
+            row["question"],
+            row["options"],
+        )
+        assert reader.answer(*asked).probabilities == pytest.approx(answer.probabilities, abs=1e-5)
+        assert reader.answer([asked]) == [reader.answer(*asked)]
+    assert reader.answer([]) == []
+
+
+@pytest.mark.parametrize(
+    "asked, message",
+    [
+        (("p", "q", "ab"), "question 1: the options must be a list"),
+        (("p",), "question 1: the options must be a list"),
+        (([("p", "q", ["a", "b"]), ("p", "q")],), "question 2: expected a passage"),
+        (([{"question": "q", "options": ["a", "b"]}],), "the passage must be text"),
+    ],
+)
+def test_the_library_says_what_is_wrong(run, asked, message):
+    with pytest.raises(nanomrc.InputError, match=message):
+        nanomrc.load(run).answer(*asked)

@@ -6,12 +6,10 @@ import torch
 from conftest import CPU, MIXED, new_reader
 
 import eval as eval_command
-import explain
-from data import Batch, Layout
-from hardware import Hardware
-from questions import Question, sentences
-
-MACHINE = Hardware(CPU, "fp32", 1000)
+from data import Batch
+from nanomrc import explain
+from nanomrc.checkpoint import new_layout
+from nanomrc.questions import Question, sentences
 
 
 @pytest.fixture(scope="module")
@@ -52,24 +50,21 @@ def test_each_change_is_what_asking_without_the_sentence_gives(run, capsys):
 def test_sentences_beyond_the_cut_are_left_alone(tiny, tok):
     question = Question(0, "The bus was late. " * 500, "What?", ["red", "green"])
     falls = explain.leave_each_out(
-        new_reader(tiny, "cls"), Layout(tok, "cls", 64), question, MACHINE
+        new_reader(tiny, "cls"), new_layout(tok, "cls", 64), question, CPU
     )
     assert 2 < len(falls) < 16
 
 
 @pytest.mark.parametrize("head", ["duma", "one-pass"])
 def test_the_maps_are_the_weights_that_duma_uses(tiny, tok, head):
-    reader, layout = new_reader(tiny, head), Layout(tok, head, 128)
+    reader, layout = new_reader(tiny, head), new_layout(tok, head, 128)
     reader.duma.attention.heads = 1  # so that the mean over heads loses nothing
     example, values = layout(MIXED[0]), []
     reader.duma.attention.value.register_forward_hook(lambda m, x, v: values.append(v))
-    _, features = reader(batch := Batch([example], CPU))
-    passage, query, (ahead, back) = explain.co_attention(reader, layout, example, 1, MACHINE)
+    _, [features] = reader(Batch([example], CPU))
+    passage, query, (ahead, back) = explain.co_attention(reader, layout, example, 1, CPU)
     assert "".join(query) == "what?lovelysoup"
-    v_passage, v_query = (
-        values[0][batch.passage[-len(passage) :]],
-        values[0][batch.query[-len(query) :]],
-    )
+    v_query, v_passage = values[0][0, 1, : len(query)], values[1][0, -1]
     pooled = torch.cat([(ahead @ v_query).mean(0), (back.T @ v_passage).mean(0)])
     torch.testing.assert_close(pooled, features[1])
 

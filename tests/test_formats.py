@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from errors import InputError
-from formats import parse
+from nanomrc.errors import InputError
+from nanomrc.formats import parse
 
 ROW = {"passage": "p", "question": "q", "options": ["x", "y", "z"], "answer": 1}
 

@@ -3,26 +3,31 @@ from dataclasses import replace
 import pytest
 import torch
 import transformers
-from conftest import CPU, MIXED, new_reader, reference_model
+from conftest import ALIKE, CPU, MIXED, new_reader, reference_model
 
 import albert
-from data import Batch, Layout
-from errors import InputError
-from model import HEADS, Reader
+from data import Batch
+from model import read
+from nanomrc import checkpoint, one_pass
+from nanomrc.checkpoint import new_layout
+from nanomrc.cli import HEADS
+from nanomrc.device import Hardware
+from nanomrc.errors import InputError
 
 
 def logits_of(reader, tok, questions):
-    layout = Layout(tok, reader.head, 128)
+    layout = new_layout(tok, reader.head, 128)
     return reader(Batch([layout(question) for question in questions], CPU))[0]
 
 
 @pytest.mark.parametrize("head", HEADS)
 def test_an_answer_does_not_depend_on_its_batch(tiny, tok, head):
     reader = new_reader(tiny, head)
-    for question, row in zip(MIXED, logits_of(reader, tok, MIXED)):
-        count = len(question.options)
-        torch.testing.assert_close(row[:count], logits_of(reader, tok, [question])[0])
-        assert row[count:].isneginf().all()
+    for question, row in zip(ALIKE, logits_of(reader, tok, ALIKE)):
+        torch.testing.assert_close(row, logits_of(reader, tok, [question])[0])
+    examples = [new_layout(tok, head, 128)(question) for question in MIXED + ALIKE]
+    for example, (row, _) in zip(examples, read(reader, examples, CPU), strict=True):
+        torch.testing.assert_close(row, logits_of(reader, tok, [example.question])[0])
 
 
 @pytest.mark.parametrize("head", ["duma", "cls", "one-pass"])
@@ -48,9 +53,8 @@ def test_the_cls_head_is_the_one_in_transformers(tmp_path, tok):
     theirs.save_pretrained(tmp_path)
     reader = new_reader(tmp_path, "cls")
     reader.classifier = theirs.classifier
-    batch = Batch([Layout(tok, "cls", 128)(MIXED[1])], CPU)
-    ids, segments = (batch.sequences.pad(x.long())[None] for x in (batch.ids, batch.segments))
-    expected = theirs(ids, attention_mask=batch.sequences.mask[None], token_type_ids=segments)
+    batch = Batch([new_layout(tok, "cls", 128)(MIXED[1])], CPU)
+    expected = theirs(batch.ids, attention_mask=batch.mask, token_type_ids=batch.segments)
     torch.testing.assert_close(reader(batch)[0], expected.logits)
 
 
@@ -63,40 +67,44 @@ def test_only_the_cls_head_needs_a_pooler(tmp_path, tok):
 
 def test_in_one_pass_an_option_sees_the_passage_and_question_but_no_other_option(tok):
     question = replace(MIXED[0], passage="a", question="a", options=["a a", "a"])
-    batch = Batch([Layout(tok, "one-pass", 64)(question)], CPU)
+    batch = Batch([new_layout(tok, "one-pass", 64)(question)], CPU)
     cls, sep, [a] = tok.cls_id, tok.sep_id, tok.encode("a")
-    assert batch.ids.tolist() == [cls, a, sep, a, a, a, sep, a, sep]
-    assert batch.positions.tolist() == [0, 1, 2, 3, 4, 5, 6, 4, 5]
-    assert batch.segments.tolist() == [0] * 3 + [1] * 6
-    unseen = [row.nonzero().flatten().tolist() for row in batch.sequences.unseen[0]]
+    assert batch.ids[0, 0].tolist() == [cls, a, sep, a, a, a, sep, a, sep]
+    [positions], [mask] = one_pass.positions_and_mask(batch)
+    assert positions.tolist() == [0, 1, 2, 3, 4, 5, 6, 4, 5]
+    assert batch.segments[0, 0].tolist() == [0] * 3 + [1] * 6
+    unseen = [row.nonzero().flatten().tolist() for row in ~mask]
     assert unseen == [[]] * 4 + [[7, 8]] * 3 + [[4, 5, 6]] * 2
-    assert (batch.passage.tolist(), batch.query.tolist()) == ([1, 1], [3, 4, 5, 3, 7])
+    assert (batch.passage.tolist(), batch.options.tolist()) == ([[[1]]], [[[3, 4, 5], [3, 7, -1]]])
 
 
 def logits_and_gradients(reader, tok):
     torch.manual_seed(0)
-    logits = logits_of(reader.train(), tok, MIXED)
+    logits = logits_of(reader.train(), tok, ALIKE)
     trained = [p for p in reader.parameters() if p.requires_grad]  # DDP needs each to be used
     return logits, torch.autograd.grad(logits.log_softmax(1)[:, 0].sum(), trained)
 
 
 @pytest.mark.parametrize("head", HEADS)
-def test_the_gpus_attention_gives_the_same_reader(tiny, tok, head, monkeypatch):
+def test_the_gpus_rounded_lengths_give_the_same_reader(tiny, tok, head, monkeypatch):
     expected = logits_and_gradients(new_reader(tiny, head), tok)
-    monkeypatch.setattr(albert, "attend_in_turn", albert.attend_at_once)
+    monkeypatch.setattr(Hardware, "length_multiple", 48)
     torch.testing.assert_close(logits_and_gradients(new_reader(tiny, head), tok), expected)
 
 
 @pytest.mark.parametrize("head", HEADS)
 def test_the_written_attention_equals_the_fused(tiny, tok, head, monkeypatch):
     expected = logits_and_gradients(new_reader(tiny, head), tok)
-    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", albert.attend)
+    monkeypatch.setattr(albert, "FUSED_ATTENTION", {"cpu"})
     torch.testing.assert_close(logits_and_gradients(new_reader(tiny, head), tok), expected)
 
 
 @pytest.mark.parametrize("head", HEADS)
 def test_activation_checkpointing_computes_again_and_changes_nothing(tiny, tok, head):
-    reader, calls = Reader(albert.Albert.from_pretrained(tiny, dropout=0.2), head), []
+    reader, calls = (
+        checkpoint.new_reader(albert.Albert.from_pretrained(tiny, dropout=0.2), head),
+        [],
+    )
     expected = logits_and_gradients(reader, tok)
     reader.encoder.recompute = True
     reader.encoder.layers[0].register_forward_pre_hook(lambda *_: calls.append(1))
@@ -104,9 +112,11 @@ def test_activation_checkpointing_computes_again_and_changes_nothing(tiny, tok, 
     assert len(calls) == 2 * reader.encoder.config.num_hidden_layers
 
 
-def test_the_last_layer_may_skip_the_rows_that_no_one_reads(tiny, tok):
-    encoder = albert.Albert.from_pretrained(tiny)
-    batch = Batch([Layout(tok, "opt", 128)(question) for question in MIXED], CPU)
-    tokens = batch.ids, batch.segments, batch.positions, batch.sequences
-    some = encoder.encode(*tokens, only=(batch.marks, batch.marked))
-    torch.testing.assert_close(some, encoder.encode(*tokens)[batch.marks])
+@pytest.mark.parametrize("head", HEADS)
+def test_every_head_goes_through_the_encoders_forward_and_attend(tiny, tok, head, monkeypatch):
+    reader, calls, attend = new_reader(tiny, head), [], albert.attend
+    reader.encoder.register_forward_hook(lambda _, inputs, states: calls.append(states.dim()))
+    before = logits_of(reader, tok, ALIKE)
+    monkeypatch.setattr(albert, "attend", lambda q, *rest: attend(8 * q, *rest))
+    assert not torch.allclose(logits_of(reader, tok, ALIKE), before, atol=1e-4)
+    assert calls == [3, 3]

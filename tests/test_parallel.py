@@ -7,11 +7,11 @@ import sys
 import time
 from pathlib import Path
 
+import kills
 import pytest
 from conftest import colour_rows, read_jsonl, results, write_jsonl
 
 import train
-from experiments import kills
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +83,7 @@ atexit.register(lambda: print("at exit:", threads(), flush=True))  # the first i
 sys.path.insert(0, {root!r})
 import train
 
-def schedule(step, steps):
+def schedule(step, steps, warmup):
     print("training:", threads())
     if {interrupt}:
         signal.raise_signal(signal.SIGINT)

@@ -2,16 +2,14 @@ import json
 from collections import Counter
 
 import pytest
-from conftest import REAL_DATA, needs_real_data, read_jsonl, results, write_jsonl
+from conftest import REAL_DATA, needs_real_data, read_jsonl, results, settings, write_jsonl
 
-import corpora
 import eval as eval_command
-import tasks
 import train
-from data import Layout
-from flags import parse_flags
-from formats import parse
-from report import Answers
+from nanomrc import datasets
+from nanomrc.checkpoint import new_layout
+from nanomrc.formats import parse
+from nanomrc.scores import Answers
 
 OPTIONS = ["是", "下雨", "什么天"]
 
@@ -34,7 +32,7 @@ def reco(tmp_path):
 
 
 def test_reco_passage_is_the_evidence_and_doc_the_document(reco):
-    splits = corpora.load(str(reco)).splits
+    splits = datasets.load(str(reco)).splits
     assert list(splits) == ["train", "dev", "test", "testb"]
     question = splits["dev"][0]
     assert (question.evidence, question.passage) == ("天下雨了。", "它是红色的。天下雨了。")
@@ -43,12 +41,14 @@ def test_reco_passage_is_the_evidence_and_doc_the_document(reco):
 def test_options_are_shuffled_by_seed_and_alike_for_teacher_and_student(reco, tok):
     orders = []
     for seed in (0, 1, 1):
-        sets = tasks.load(parse_flags(["--data", str(reco), f"--seed={seed}"]))
+        sets = datasets.load_for_training(settings("--data", reco, f"--seed={seed}"))
         for questions in sets[0].splits.values():
             assert all(q.options[q.answer] == OPTIONS[0] for q in questions)
             assert all(q.in_file_order(q.options) == OPTIONS for q in questions)
             assert max(Counter(q.answer for q in questions).values()) < 125
-        views = (tasks.lay_out(sets, Layout(tok, "opt", 64), r) for r in ("evidence", "passage"))
+        views = (
+            datasets.lay_out(sets, new_layout(tok, "opt", 64), r) for r in ("evidence", "passage")
+        )
         teacher, student = ([e.question.options for e in view.all_train] for view in views)
         assert teacher == student
         orders.append(student)
@@ -56,7 +56,7 @@ def test_options_are_shuffled_by_seed_and_alike_for_teacher_and_student(reco, to
 
 
 def test_predictions_are_in_the_files_order(reco):
-    questions = corpora.load(str(reco)).splits["dev"]
+    questions = datasets.load(str(reco)).splits["dev"]
     liking = dict(zip(OPTIONS, [0.3, 0.1, 0.6]))
     answers = Answers(questions, [[liking[option] for option in q.options] for q in questions])
     for line in map(json.loads, answers.json_lines().splitlines()):
@@ -84,7 +84,7 @@ def test_oqmrc_test_rows_are_unlabelled_and_broken_rows_are_counted(capsys):
 
 @needs_real_data
 def test_the_oqmrc_sample():
-    splits = corpora.load(str(REAL_DATA / "oqmrc")).splits
+    splits = datasets.load(str(REAL_DATA / "oqmrc")).splits
     assert [len(questions) for questions in splits.values()] == [100, 100, 100]
     assert all(q.place_in_file(q.answer) == 0 for q in splits["train"] + splits["dev"])
     assert all(q.answer is None for q in splits["test"])
@@ -98,7 +98,7 @@ def test_the_race_export_is_reported_for_middle_and_high(run_train, tmp_path, ca
         write_jsonl(tmp_path / f"{name}.jsonl", rows)
     monkeypatch.setattr(
         train,
-        "answer",
+        "predict",
         lambda _, examples, __: Answers([e.question for e in examples], [[1, 0, 0, 0]] * 8),
     )
     run = run_train("--data", tmp_path)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from errors import InputError
-from formats import parse
+from nanomrc.errors import InputError
+from nanomrc.formats import parse
 
 HEADER = ["id", "passage", "question", "A", "B", "C", "answer"]
 ROWS = [

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,12 +8,11 @@ import pytest
 import torch
 from conftest import read_jsonl, results, write_jsonl
 
-import corpora
-import hub
 import train
-from errors import InputError
-from experiments import babi, claims, grids, leaning, rows, tables
+from experiments import babi, claims, grids, rows, tables
 from experiments.intervals import Interval
+from nanomrc import datasets, storage
+from nanomrc.errors import InputError
 
 SMALL = ["--steps=4", "--batch-size=4", "--max-train=16", "--max-eval=12", "--lr=3e-3"]
 SMALL += ["--disc-samples=4", "--device=cpu", "--precision=fp32"]
@@ -36,7 +36,7 @@ def run_tables(tiny, tiny_bert, colours, tmp_path, monkeypatch):
 
 def weights(system):
     [folder] = Path("runs/tables").glob(f"*/seed-1/{system}")
-    return hub.read_weights(folder)
+    return storage.read_weights(folder)
 
 
 def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tables, run_train):
@@ -51,7 +51,7 @@ def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tab
 
     run = run_train(*found["student"]["grid"].split(), *SMALL, "--seed=1")
     for system, place in {"control": "control", "distilled": "best"}.items():
-        torch.testing.assert_close(weights(f"{system}/{place}"), hub.read_weights(run / place))
+        torch.testing.assert_close(weights(f"{system}/{place}"), storage.read_weights(run / place))
         assert found[system]["accuracy"] == results(run)["accuracy"][system]["dev"]
 
     assert run_tables("babi10", "--seeds=1") == list(found.values())  # times and all
@@ -79,20 +79,20 @@ def test_a_stopped_grid_goes_on_where_it_was(run_tables, monkeypatch, capsys):
     run_tables(*flags)
     unbroken = {name: tensor.clone() for name, tensor in weights("distilled/best").items()}
     shutil.rmtree("runs"), shutil.rmtree("out")
-    steps, step = [], train.train_step
+    steps, step = [], train.schedule
 
     def stopping(*args):
         steps.append(1)
         if len(steps) == 11:  # the distilled student's third
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
         return step(*args)
 
-    monkeypatch.setattr(train, "train_step", stopping)
+    monkeypatch.setattr(train, "schedule", stopping)
     with pytest.raises(SystemExit, match="130"):
         run_tables(*flags)
     assert "the same command goes on" in capsys.readouterr().err
     assert [row["system"] for row in run_tables(*flags)] == ["teacher", "student", "distilled"]
-    assert len(steps) == 13
+    assert len(steps) == 12
     torch.testing.assert_close(weights("distilled/best"), unbroken, rtol=0, atol=0)
 
 
@@ -163,25 +163,9 @@ def test_babi_is_converted_with_its_supporting_fact(tmp_path):
     for name in ("train", "valid", "test"):
         (tmp_path / f"qa10_{name}.txt").write_text(story * 2, newline="")
     babi.main([str(tmp_path), str(tmp_path / "out")])
-    dev = corpora.load(str(tmp_path / "out")).splits["dev"]
+    dev = datasets.load(str(tmp_path / "out")).splits["dev"]
     assert [(q.answer, q.passage.count(".")) for q in dev] == [(1, 2), (2, 3)] * 2
     assert (dev[0].question, dev[0].evidence) == ("Is Ann in the shed?", "Ann is in the hall.")
     (tmp_path / "qa10_valid.txt").write_text(story.replace("\t4", "\t9"))
     with pytest.raises(SystemExit, match="qa10_valid.txt, line 5"):
         babi.main([str(tmp_path), str(tmp_path / "other")])
-
-
-def test_leaning_is_added_to_the_rows_and_judged(run_tables, tiny):
-    before = run_tables("multirc", "--systems", "control", "distilled")
-    flags = [f"--model={tiny}", *SMALL, "--results=out", "--grids=multirc"]
-    leaning.main(flags)
-    after = read_jsonl(Path("out/multirc.jsonl"))
-    assert all(old.items() <= new.items() for old, new in zip(before, after, strict=True))
-    assert [row["leans_by_chance"] for row in after if "leans" in row] == [0.5] * 6
-    lines = Path("out/tables.md").read_text(encoding="utf-8").splitlines()
-    assert any("leans more" in line and " to " in line for line in lines)
-
-    write_jsonl(Path("out/multirc.jsonl"), before)
-    shutil.rmtree("runs")
-    with pytest.raises(SystemExit, match="has no finished checkpoint"):
-        leaning.main(flags)

@@ -2,15 +2,15 @@ from dataclasses import replace
 
 from conftest import MIXED
 
-from data import Layout
-from tasks import subset
+from nanomrc.checkpoint import new_layout
+from nanomrc.datasets import subset
 
 QUESTIONS = [replace(MIXED[0], id=n, passage="the " * n) for n in range(100, 0, -1)]
 
 
 def lengths(tok, **limits):
     limits = dict(limit=0, max_passage=0, prefer=0) | limits
-    return [q.id for q in subset(QUESTIONS, Layout(tok, "duma", 16), **limits)]
+    return [q.id for q in subset(QUESTIONS, new_layout(tok, "duma", 16), **limits)]
 
 
 def test_a_subset_is_a_fixed_random_draw_in_the_files_order(tok):

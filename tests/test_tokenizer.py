@@ -3,9 +3,9 @@ import sentencepiece
 import transformers
 from conftest import REAL_DATA, REAL_MODEL, needs_real_data, random_texts
 
-import corpora
 import tokenizer
-from errors import InputError
+from nanomrc import datasets
+from nanomrc.errors import InputError
 
 
 def test_text_is_cleaned():
@@ -58,5 +58,5 @@ def test_real_ids_match_transformers():
 @needs_real_data
 @pytest.mark.parametrize("name", ["dream", "race", "multirc"])
 def test_real_ids_match_transformers_on_a_whole_dev_split(name):
-    questions = corpora.load(str(REAL_DATA / name), ["dev"]).splits["dev"]
+    questions = datasets.load(str(REAL_DATA / name), ["dev"]).splits["dev"]
     assert_same_ids(list({text for q in questions for text in [q.passage, q.question, *q.options]}))

@@ -3,8 +3,7 @@ from statistics import fmean
 
 import pytest
 
-import report
-import toy
+from nanomrc import scores, toy
 
 pytestmark = pytest.mark.parametrize("name", toy.SETS)
 
@@ -30,6 +29,6 @@ def test_nothing_but_the_passage_gives_the_answer_away(name):
         lambda q: max(q.options, key=wins.__getitem__),
         lambda q: max(q.options, key=lambda option: pairs[q.question, option]),
     ]
-    floors = report.floors(held_out)
-    scores = [fmean(guess(q) == q.options[q.answer] for q in held_out) for guess in guesses]
-    assert max(*scores, *floors.values()) < floors["chance"] + 0.1
+    floors = scores.floors(held_out)
+    guessed = [fmean(guess(q) == q.options[q.answer] for q in held_out) for guess in guesses]
+    assert max(*guessed, *floors.values()) < floors["chance"] + 0.1

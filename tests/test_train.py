@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -12,9 +13,10 @@ from safetensors.torch import load_file
 
 import eval as eval_command
 import train
-from data import Batch, Layout
+from data import Batch
 from distill import Discriminator
 from model import Reader
+from nanomrc.checkpoint import new_layout
 
 
 def logged(run, system, key):
@@ -27,16 +29,17 @@ def same_weights(first, second):
 
 
 def test_cross_entropy_by_hand(tok):
-    batch = Batch([Layout(tok, "opt", 64)(question) for question in MIXED[:2]], CPU)
+    questions = [replace(MIXED[1], answer=0), MIXED[1]]
+    batch = Batch([new_layout(tok, "opt", 64)(question) for question in questions], CPU)
     logits = torch.tensor([[3.0, 1, 0], [1, 1, 2]]).log()  # the answers get 3/4 and 2/4
-    loss = train.cross_entropy(batch, logits, None)["loss"]
+    loss = train.cross_entropy(batch, logits, None)
     assert loss.item() == pytest.approx((0.28768 + 0.69315) / 2, abs=1e-5)
 
 
 def test_the_schedule_warms_up_for_a_tenth_then_decays():
-    rates = [train.schedule(step, 100) for step in (1, 10, 55, 100)]
+    rates = [train.schedule(step, 100, 0.1) for step in (1, 10, 55, 100)]
     assert rates == pytest.approx([0.1, 1, 46 / 91, 1 / 91])
-    assert train.schedule(1, 1) == 1
+    assert train.schedule(1, 1, 0.1) == train.schedule(1, 100, 0) == 1
 
 
 @pytest.mark.parametrize("head", ["duma", "cls", "one-pass"])
@@ -71,13 +74,13 @@ def test_the_best_checkpoint_is_kept_and_test_is_scored_once_with_it(run_train, 
     calls = []
 
     def best_the_first_time(reader, examples, machine):
-        answers = eval_command.answer(reader, examples, machine)
+        answers = eval_command.predict(reader, examples, machine)
         for example, row in zip(examples, answers.probabilities):
             row[example.question.answer] = -1 if calls else 2
         calls.append((examples[0].question.id, reader.classifier.weight.detach().clone()))
         return answers
 
-    monkeypatch.setattr(train, "answer", best_the_first_time)
+    monkeypatch.setattr(train, "predict", best_the_first_time)
     run = run_train("--steps", 5, "--eval-every", 2)
     names, weights = zip(*calls)
     assert names == ("dev-1", "dev-1", "dev-1", "test-1")
@@ -128,7 +131,7 @@ def test_equation_8_and_the_refresh_schedule(run_train):
 
 def test_each_phase_changes_only_what_it_trains(run_train, monkeypatch):
     modules, changes = [], []  # in order of birth: teacher, student, distilled, D, control
-    real_fit, real_d_fit = train.fit, Discriminator.fit
+    real_fit, real_d_fit = train.fit, Discriminator.learn
     last = {}
 
     def note(event, *new):
@@ -151,7 +154,7 @@ def test_each_phase_changes_only_what_it_trains(run_train, monkeypatch):
         return watched
 
     monkeypatch.setattr(train, "fit", watch(real_fit, lambda args: args[1], 2))
-    monkeypatch.setattr(Discriminator, "fit", watch(real_d_fit, lambda args: "D", 0))
+    monkeypatch.setattr(Discriminator, "learn", watch(real_d_fit, lambda args: "D", 0))
     run_train("--mode", "mskdts", "--refresh-every", 2, "--eval-every", 4)
     assert [change for change in changes if change[1]] == [
         ("teacher", [0]),

@@ -4,10 +4,9 @@ import pytest
 import transformers
 from conftest import CHINESE_BERT, REAL_DATA, UNCASED_BERT, needs_real_data, random_texts
 
-import corpora
-import files
 import tokenizer
-from errors import InputError
+from nanomrc import datasets, storage
+from nanomrc.errors import InputError
 
 
 def pieces(folder, text):
@@ -35,7 +34,7 @@ def test_ids_are_line_numbers_even_after_a_line_separator_token(tiny_bert, tmp_p
 @pytest.mark.parametrize("uncased, expected", [(True, "e"), (False, "é")])
 def test_the_accent_setting_is_saved_with_the_vocabulary(tiny_bert, tmp_path, uncased, expected):
     shutil.copy(tiny_bert / "vocab.txt", tmp_path)
-    files.write_json(tmp_path / "tokenizer_config.json", {"do_lower_case": uncased})
+    storage.write_json(tmp_path / "tokenizer_config.json", {"do_lower_case": uncased})
     tokenizer.load(tmp_path).save(tmp_path / "saved")
     assert pieces(tmp_path, "É") == pieces(tmp_path / "saved", "É") == expected
 
@@ -68,6 +67,6 @@ def test_real_ids_match_transformers_on_random_text(name):
 @needs_real_data
 @pytest.mark.parametrize("name, data", [(CHINESE_BERT, "c3-evidence"), (UNCASED_BERT, "dream")])
 def test_real_ids_match_transformers_on_a_whole_dev_split(name, data):
-    questions = corpora.load(str(REAL_DATA / data), ["dev"]).splits["dev"]
+    questions = datasets.load(str(REAL_DATA / data), ["dev"]).splits["dev"]
     texts = {text for q in questions for text in [q.passage, q.question, *q.options]}
     assert_same_ids(name, list(texts))

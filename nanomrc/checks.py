@@ -1,0 +1,86 @@
+"""Things that would spoil a result without causing an error, and so are said aloud."""
+
+from collections import Counter
+from statistics import fmean
+
+from data import Example, Layout
+from nanomrc import scores
+from nanomrc.errors import warn
+from nanomrc.questions import Question, sentences
+
+
+def crowded_answers(title: str, questions: list[Question]) -> None:
+    """Warn if one position is right at least 15 points more often than chance, beyond doubt."""
+    labelled = [question for question in questions if question.answer is not None]
+    if labelled:
+        [(position, count)] = Counter(q.answer or 0 for q in labelled).most_common(1)
+        share, chance = count / len(labelled), fmean(1 / len(q.options) for q in labelled)
+        if scores.interval(share, len(labelled))[0] > chance + 0.15:
+            warn(
+                f"{title}: {share:.0%} of the answers are in one position, option {position + 1}. "
+                "A model can score that without reading; shuffle the options in the file"
+            )
+
+
+def evidence_is_the_passage(title: str, questions: list[Question]) -> None:
+    if all(question.evidence == question.passage for question in questions):
+        warn(f"{title}: the evidence is the whole passage, so the teacher has no advantage")
+
+
+def unknown_tokens(title: str, examples: list[Example], layout: Layout) -> None:
+    inputs = [example.sequences[0] for example in examples]
+    unknown = sum(int((ids == layout.tokenizer.unk_id).sum()) for ids in inputs)
+    if (share := unknown / max(1, sum(map(len, inputs)))) > 0.05:
+        warn(
+            f"{title}: {share:.0%} of the tokens are unknown to this model, which cannot read "
+            "them. Train with a --model for this language, like google-bert/bert-base-chinese"
+        )
+
+
+def cuts(title: str, examples: list[Example], layout: Layout, reads: str) -> dict[str, int]:
+    """Count the questions whose passage was cut, and those that lost evidence by it."""
+
+    def searchable(text: str) -> str:  # a character for each token
+        return "".join(map(chr, layout.tokenize(text)))
+
+    counts = {"questions": len(examples), "cut": 0, "evidence_lost": 0, "evidence_not_found": 0}
+    marked = False
+    for example in examples:
+        text, kept = getattr(example.question, reads), len(example.passage)
+        if kept == len(layout.tokenize(text)):
+            continue
+        counts["cut"] += 1
+        if reads == "passage" and example.question.evidence:
+            marked, passage = True, searchable(text)
+            # Evidence may join sentences that lie apart, so each is looked for by itself.
+            quoted = map(searchable, sentences(example.question.evidence))
+            spans = [(passage.find(s), len(s)) for s in quoted]
+            if any(start >= 0 and start + length > kept for start, length in spans):
+                counts["evidence_lost"] += 1
+            elif any(start < 0 for start, _ in spans):
+                counts["evidence_not_found"] += 1
+    if counts["cut"]:
+        note = f"{title}: the {reads} was cut to fit {layout.max_len} tokens in {counts['cut']:,} "
+        note += f"of {len(examples):,} questions"
+        if marked:
+            note += f"; {counts['evidence_lost']:,} lost some or all of their evidence"
+        if counts["evidence_not_found"]:
+            note += f" (unknown for {counts['evidence_not_found']:,} more: it is not a quotation)"
+        warn(note)
+    return counts
+
+
+def before_answering(title: str, examples: list[Example], layout: Layout, reads: str) -> None:
+    crowded_answers(title, [example.question for example in examples])
+    unknown_tokens(title, examples, layout)
+    cuts(title, examples, layout, reads)
+
+
+def at_chance(system: str, dev: scores.Answers) -> None:
+    chance, n = scores.floors(dev.questions)["chance"], len(dev.questions)
+    if scores.interval(dev.accuracy, n)[0] <= chance:
+        warn(
+            f"{system}: its best, {dev.accuracy:.1%} on {n:,} dev questions, cannot be told from "
+            f"chance ({chance:.1%}). Try more questions or --epochs, a lower --lr or another "
+            "--seed, and check the answers in the data"
+        )

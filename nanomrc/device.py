@@ -1,0 +1,198 @@
+"""Where the sums are done: the device, the precision, and several processes under torchrun."""
+
+import atexit
+import gc
+import os
+import platform
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from functools import wraps
+from importlib import import_module
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from nanomrc.errors import InputError
+
+Arguments = ParamSpec("Arguments")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+    micro_tokens: int  # the most tokens in one forward pass, which is what sets the memory
+
+    def autocast(self) -> torch.autocast:
+        """Weights stay in fp32. Inside this context, matrix products run in `precision`."""
+        mixed = self.precision != "fp32"
+        return torch.autocast(self.device.type, DTYPES[self.precision] if mixed else None, mixed)
+
+    def scaler(self) -> torch.amp.GradScaler:
+        """Small gradients vanish in fp16 unless the loss is scaled up. Otherwise a no-op."""
+        return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
+
+    @property
+    def length_multiple(self) -> int:
+        """Lengths are rounded up to few sizes where each new shape costs a plan, which is kept."""
+        if self.device.type == "cpu":
+            return 1 if self.precision == "fp32" else 8
+        return 32
+
+    def send(self, values: np.ndarray | Tensor) -> Tensor:
+        """An ordinary copy to a GPU would wait for all the work that is queued there."""
+        return torch.as_tensor(values).to(self.device, non_blocking=self.device.type == "cuda")
+
+    def __str__(self) -> str:
+        if self.device.type == "cuda":
+            name = torch.cuda.get_device_name(self.device)
+        else:
+            name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+            name += f", {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
+        processes = f", {count()} processes" if count() > 1 else ""
+        return f"{self.device} ({name}), {self.precision}{processes}"
+
+
+def fastest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp16"
+    if device.type == "mps":
+        return "bf16" if torch.backends.mps.is_macos_or_newer(14, 0) else "fp32"
+    # Without these instructions bf16 is emulated, several times slower than fp32.
+    cpu = torch.cpu.get_capabilities()
+    return "bf16" if any(cpu.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")) else "fp32"
+
+
+def detect(device: str = "auto", precision: str = "auto", micro_tokens: int = 0) -> Hardware:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    present = ["cuda", *(f"cuda:{i}" for i in range(gpus))] if gpus else []
+    mps = torch.backends.mps.is_available() and count() == 1  # DDP cannot use it
+    present += ["mps", "cpu"] if mps else ["cpu"]
+    if device != "auto" and device not in present:
+        raise InputError(f"--device {device} is not available; choose from {', '.join(present)}")
+    chosen = torch.device(present[0] if device == "auto" else device)
+    if chosen.type == "cuda" and count() > 1:
+        if chosen.index is not None or int(os.environ["LOCAL_WORLD_SIZE"]) > gpus:
+            raise InputError(f"under torchrun each process takes its own GPU, of the {gpus} here")
+        torch.cuda.set_device(chosen := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+    return Hardware(
+        chosen,
+        fastest_precision(chosen) if precision == "auto" else precision,
+        micro_tokens or (8192 if chosen.type == "cuda" else 1536),
+    )
+
+
+# ---- Several processes. With one, everything below does nothing.
+# Each holds the whole model and draws the same batches, then works on its share of each.
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if count() > 1 else 0
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Join the other processes, if torchrun started any. Only the first one prints."""
+    with ExitStack() as stack:
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            gpus = torch.cuda.is_available() and dist.is_nccl_available()
+            # Left to DDP, this import comes later and keeps the group in its default arguments.
+            import_module("torch.distributed.nn")
+            dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo")
+            stack.callback(dist.destroy_process_group)
+            atexit.register(let_go, [dist.group.WORLD])
+        if rank() > 0:
+            nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
+            stack.enter_context(redirect_stdout(nowhere))
+            stack.enter_context(redirect_stderr(nowhere))
+        yield
+
+
+def let_go(group: list[object]) -> None:
+    """Drop the last reference to the process group: nothing else ends gloo's threads.
+
+    A thread that is still freeing a tensor when Python shuts down aborts the process. The DDP
+    models must go first, even one that a traceback held: dropping the last reference from there
+    can hang. The group comes in a list because atexit keeps its arguments until the call is over.
+    """
+    gc.collect()
+    group.clear()
+
+
+def from_all(value: Item) -> list[Item]:
+    """Every process's `value`. Nobody goes on until all have given theirs."""
+    values = [value] * count()
+    if count() > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
+def once(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """When all have arrived, the first process calls `function`. All get its result, or error."""
+
+    @wraps(function)
+    def first_only(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        from_all(None)
+        try:
+            result: Any = function(*args, **kwargs) if rank() == 0 else None
+        except (InputError, OSError) as error:
+            result = error
+        if isinstance(result := from_all(result)[0], Exception):
+            raise result
+        return result
+
+    return first_only
+
+
+def spread(work: Callable[[list[Item]], Iterable[Result]], items: list[Item]) -> list[Result]:
+    """A result for each item, in order. Each item is worked on by exactly one process."""
+    mine = items[rank() :: count()]
+    parts = from_all(list(work(mine)) if mine else [])
+    return [parts[i % count()][i // count()] for i in range(len(items))]
+
+
+def share(batch: list[Item]) -> tuple[list[Item], float]:
+    """This process's part of a batch, and each item's weight in its loss.
+
+    DDP averages the processes' gradients, so the weights make up for that. It also waits for
+    every process, so one that has no part goes through the first item with no weight.
+    """
+    mine = batch[rank() :: count()]
+    return (mine, count() / len(batch)) if mine else (batch[:1], 0.0)
+
+
+def wrap(model: nn.Module) -> nn.Module:
+    return DistributedDataParallel(model) if count() > 1 else model
+
+
+def exchange_gradients(model: nn.Module, wanted: bool) -> None:
+    """Whether DDP averages the processes' gradients in the next backward pass."""
+    if isinstance(model, DistributedDataParallel):
+        model.require_backward_grad_sync = wanted
+
+
+def vary_dropout(*numbers: int) -> None:
+    """Each process draws masks of its own, from a seed that a resumed run can make again."""
+    if count() > 1:
+        torch.manual_seed(hash((*numbers, rank())))
+
+
+def mean(values: Tensor) -> Tensor:
+    """Averaged over the processes, on the CPU. This waits for the GPU."""
+    values = values.cpu()
+    if count() > 1:
+        dist.all_reduce(values)
+    return values / count()

@@ -1,0 +1,260 @@
+"""Files on disk and on the Hugging Face hub: written whole or not at all, and checked when read."""
+
+import json
+import logging
+import os
+import pickle
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import MISSING, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from nanomrc.errors import InputError, is_out_of_memory
+
+logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # or it prints every retry
+
+FORMAT_VERSION = 2  # of run folders and checkpoints; docs/usage.md says how version 1 differs
+PLAN = "run.json"  # what a run was asked to do. With STATE, it goes when RESULTS is written.
+STATE = "state.safetensors"
+RESULTS = "results.json"
+LOCK = "run.lock"
+
+# ---- Writing
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a temporary path to write to, which then takes `path`'s place in one step."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(path.name + ".partial")
+    try:
+        yield partial
+        with partial.open("r+b") as file:  # Windows flushes only a file that is open for writing
+            os.fsync(file.fileno())
+        for wait in (0.1, 0.2, 0.5, 1, 2, 4, None):
+            try:
+                partial.replace(path)
+                break
+            except PermissionError:  # on Windows, a virus scanner may hold the file for a moment
+                if wait is None:
+                    raise
+                time.sleep(wait)
+    except OSError as error:
+        if error.errno and not error.filename:  # a full disk names no file
+            error.filename = str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, json.dumps(value, indent=2).encode() + b"\n")
+
+
+def checksum(tensors: dict[str, Tensor]) -> str:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].cpu().reshape(-1).view(torch.uint8).numpy().data, crc)
+    return str(crc)
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    """Not by `save_file`, whose files only their owner may read."""
+    crc = checksum(tensors)
+    content = save(tensors, {"crc32": crc, "format": "pt"})
+    first, second = b'"crc32":"%s"' % crc.encode(), b'"format":"pt"'
+    if second + b"," + first in content[:200]:  # their order is random; equal weights, equal files
+        content = content.replace(second + b"," + first, first + b"," + second, 1)
+    write_bytes(path, content)
+
+
+def write_nested(path: Path, value: dict[str, Any]) -> None:
+    """Safetensors holds only tensors, so the rest goes in as one more: the bytes of its JSON."""
+    tensors: dict[str, Tensor] = {}
+
+    def set_aside(tensor: Tensor) -> dict[str, str]:
+        tensors[name := str(len(tensors))] = tensor
+        return {"tensor": name}
+
+    text = bytearray(json.dumps(value, default=set_aside).encode())
+    write_tensors(path, tensors | {"json": torch.frombuffer(text, dtype=torch.uint8)})
+
+
+# ---- Reading
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path}: damaged, or not a JSON object ({error})") from error
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Neither kind of file can run code: a pickle that holds more than tensors is refused."""
+    try:
+        if path.suffix == ".bin":
+            return torch.load(path, map_location="cpu", weights_only=True)
+        with safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in file.keys()}
+            crc = (file.metadata() or {}).get("crc32")
+    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError) as error:
+        if is_out_of_memory(error):
+            raise
+        raise InputError(f"{path}: damaged (cut short?), or not a file of weights") from error
+    if crc and crc != checksum(tensors):
+        raise InputError(f"{path}: damaged; its content has changed since it was saved")
+    return tensors
+
+
+def read_nested(path: Path) -> dict[str, Any]:
+    tensors = read_tensors(path)
+
+    def put_back(value: dict[str, Any]) -> Any:
+        if value.keys() == {"tensor"}:
+            return tensors[value["tensor"]].clone()  # or the file stays open, and mapped
+        return {int(key) if key.isdigit() else key: item for key, item in value.items()}
+
+    try:
+        state = json.loads(tensors["json"].numpy().tobytes(), object_hook=put_back)
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{path}: damaged, or not the state of a run") from error
+    check_version(path, state)
+    return state
+
+
+def check_version(path: Path, saved: dict[str, Any]) -> None:
+    if (found := saved.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{path}: has format version {found!r}, and this nanoMRC reads up to version "
+            f"{FORMAT_VERSION}; upgrade nanoMRC"
+        )
+
+
+def is_unused(folder: Path) -> bool:
+    return not folder.exists() or {f.name for f in folder.iterdir()} <= {f"{PLAN}.partial", LOCK}
+
+
+def read_plan(folder: Path) -> dict[str, Any]:
+    """What the run in `folder` was asked to do, and its results if it has finished; or nothing."""
+    for path in (folder / RESULTS, folder / PLAN):
+        if path.is_file():
+            check_version(path, plan := read_json(path))
+            if not isinstance(plan.get("settings"), dict):
+                raise InputError(f"{path}: damaged; it holds no settings")
+            return plan
+    return {}
+
+
+def find_checkpoint(folder: Path) -> tuple[Path, dict[str, Any]]:
+    """The checkpoint that is `folder` or its best/, and its config."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    if (folder / "best").is_dir():
+        folder = folder / "best"
+    config = read_json(folder / "config.json") if (folder / "config.json").is_file() else {}
+    if "format_version" in config:
+        check_version(folder, config)
+    if not config.keys() >= {"format_version", "system", "head", "reads", "max_len"}:
+        raise InputError(f"{folder}: neither a run folder with best/ nor a checkpoint of train.py")
+    return folder, {"duma_layers": 1} | config  # version 1 had no other number
+
+
+# ---- Pretrained models
+
+
+def look_for(model: str | Path, filename: str) -> Path | None:
+    """The file's local path, or None if the model has no such file, or it is out of reach."""
+    if Path(model).is_dir():
+        return Path(model, filename) if Path(model, filename).is_file() else None
+    try:
+        return Path(hf_hub_download(str(model), filename))
+    except EntryNotFoundError:  # offline, or behind a mirror, the two cannot be told apart
+        return None
+    except Exception as error:  # the hub's and its HTTP client's errors share no other base
+        raise no_download(model, type(error).__name__) from error
+
+
+def find(model: str | Path, *filenames: str) -> Path:
+    """The local path of the first of `filenames` that the model has."""
+    for filename in filenames:
+        if path := look_for(model, filename):
+            return path
+    if Path(model).is_dir():
+        raise InputError(f"{model}: has no {' or '.join(filenames)}")
+    raise no_download(model, f"got no {' or '.join(filenames)}")
+
+
+def no_download(model: str | Path, cause: str) -> InputError:
+    return InputError(
+        f"{model}: not a folder, and cannot be downloaded from huggingface.co ({cause}); "
+        "check the name and the network, or give a folder"
+    )
+
+
+def read_config(model: str | Path, kind: type) -> dict[str, Any]:
+    """The values of config.json that the dataclass `kind` has fields for."""
+    found = read_json(find(model, "config.json"))
+    # The oldest files do not name their family. Of the two, only ALBERT has an embedding_size.
+    family = found.setdefault("model_type", "albert" if "embedding_size" in found else "bert")
+    if family not in ("albert", "bert"):
+        raise InputError(f"{model}: is a {family} model, not ALBERT or BERT, the two that work")
+    if family == "bert":
+        found["embedding_size"] = found.get("hidden_size")
+    for field in fields(kind):
+        if field.default is MISSING and found.get(field.name) is None:
+            raise InputError(f"{model}: config.json lacks {field.name}")
+    return {field.name: found[field.name] for field in fields(kind) if field.name in found}
+
+
+def find_weights(model: str | Path) -> list[Path]:
+    """One file, or the shards that an index names."""
+    names = ["model.safetensors", "pytorch_model.bin"]
+    path = find(model, *names, *(f"{name}.index.json" for name in names))
+    if path.name in names:
+        return [path]
+    shards = set(read_json(path).get("weight_map", {}).values())
+    return [find(model, Path(shard).name) for shard in sorted(shards)]
+
+
+def read_weights(model: str | Path) -> dict[str, Tensor]:
+    return {name: t for path in find_weights(model) for name, t in read_tensors(path).items()}
+
+
+def read_encoder(model: str | Path, kind: str) -> dict[str, Tensor]:
+    """The encoder's tensors, without the heads of pre-training, and named as files are today."""
+    found = read_weights(model)
+    prefix = f"{kind}." if any(name.startswith(f"{kind}.") for name in found) else ""
+    return {
+        name.removeprefix(prefix).replace(".gamma", ".weight").replace(".beta", ".bias"): tensor
+        for name, tensor in found.items()
+        if name.startswith(prefix) and not name.endswith(".position_ids")  # just 0, 1, 2, …
+    }
+
+
+def copy_weights(found: dict[str, Tensor], ours: dict[str, Tensor], source: str | Path) -> None:
+    """Fill each of our tensors from the one of its name. None may be missing, or left over."""
+    for name, tensor in ours.items():
+        if name not in found:
+            raise InputError(f"{source}: the tensor {name} is missing")
+        if found[name].shape != tensor.shape:
+            shapes = f"{list(found[name].shape)}, not {list(tensor.shape)}"
+            raise InputError(f"{source}: the tensor {name} has shape {shapes}")
+        tensor.copy_(found[name])
+    if unknown := found.keys() - ours.keys():
+        raise InputError(f"{source}: unknown encoder tensor {min(unknown)}")

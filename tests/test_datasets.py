@@ -1,0 +1,99 @@
+import shutil
+
+import pytest
+from conftest import REAL_DATA, colour_rows, needs_real_data, results, write_jsonl
+
+import eval as eval_command
+from nanomrc import datasets
+from nanomrc.errors import InputError
+
+
+def sizes(source):
+    return {split: len(found) for split, found in datasets.load(str(source)).splits.items()}
+
+
+@pytest.fixture
+def race(tmp_path):
+    row = {"article": "p", "questions": ["q"], "options": [list("wxyz")], "answers": ["C"]}
+    for name in ("train/middle/1", "train/high/2", "train/high/3", "dev/high/4"):
+        write_jsonl(tmp_path / "unpacked" / "RACE" / f"{name}.txt", [row | {"id": name}])
+    (tmp_path / "unpacked/RACE/train/high/._2.txt").write_bytes(b"\0\5")  # left by macOS
+    return tmp_path / "unpacked"
+
+
+@pytest.mark.parametrize("kind", ["gztar", "zip"])
+def test_race_reads_alike_as_a_folder_and_as_an_archive(race, tmp_path, kind):
+    archive = shutil.make_archive(tmp_path / "download" / "RACE", kind, race)
+    for source in (race, race / "RACE", archive, tmp_path / "download"):
+        assert sizes(source) == {"train": 3, "dev": 1}
+        ids = [q.id for q in datasets.load(str(source)).splits["train"]]
+        assert ids == ["train/high/2-0", "train/high/3-0", "train/middle/1-0"]
+
+
+def test_a_half_downloaded_archive_is_an_error(race, tmp_path):
+    shutil.make_archive(tmp_path / "RACE", "gztar", race)
+    archive = tmp_path / "RACE.tar.gz"
+    archive.write_bytes(archive.read_bytes()[:200])
+    with pytest.raises(InputError, match="RACE.tar.gz: cannot be read as an archive"):
+        sizes(archive)
+
+
+def test_stray_files_are_never_merged_into_a_split(tmp_path):
+    for name, count in {"train": 2, "train-old": 3, "backup/train": 4, "dev-1": 5}.items():
+        write_jsonl(tmp_path / f"{name}.jsonl", colour_rows(count, 0))
+    assert sizes(tmp_path) == {"train": 2, "dev": 5}
+    write_jsonl(tmp_path / "dev-2.jsonl", colour_rows(1, 0))
+    with pytest.raises(InputError, match="both dev-1.jsonl and dev-2.jsonl"):
+        sizes(tmp_path)
+
+
+def test_race_knows_its_levels(race):
+    assert [q.group for q in datasets.load(str(race)).splits["train"]] == ["high", "high", "middle"]
+
+
+def test_the_size_limit_holds_for_files_folders_and_archives(race, tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets, "MAX_BYTES", 50)
+    archives = [shutil.make_archive(tmp_path / "RACE", kind, race) for kind in ("gztar", "zip")]
+    for source in (race, race / "RACE/dev/high/4.txt", *archives):
+        with pytest.raises(InputError, match="more than the limit"):
+            sizes(source)
+
+
+def test_a_single_file_is_split_with_no_passage_on_both_sides(tmp_path, capsys):
+    row = next(colour_rows(1, 0))
+    typed = ["Story {}.", "story  {}. ", "Story {}."]
+    rows = [row | {"passage": form.format(i), "id": i} for form in typed for i in range(20)]
+    file = str(write_jsonl(tmp_path / "quiz.jsonl", rows))
+    train, dev = datasets.hold_out(datasets.load(file), file).splits.values()
+    assert not {q.id for q in train} & {q.id for q in dev}
+    assert "split into 48 train and 12 dev" in capsys.readouterr().out
+    write_jsonl(tmp_path / "quiz.jsonl", [row] * 5)
+    with pytest.raises(InputError, match="needs two passages"):
+        datasets.hold_out(datasets.load(file), file)
+
+
+def test_both_commands_take_a_spreadsheet(run_train, tmp_path, capsys):
+    rows = "".join(f"Café {i}.;What?;red;green;{'AB'[i % 2]}\r\n" for i in range(10))
+    (file := tmp_path / "my quiz.csv").write_bytes(
+        f"Passage;Question;A;B;Answer\r\n{rows}".encode("cp1252")
+    )
+    with pytest.raises(SystemExit, match="my quiz.csv, line 2: .*--encoding"):
+        run_train("--data", file, "--model", tmp_path)  # the data is checked before the model
+    run = run_train("--data", file, "--encoding=cp1252")
+    assert results(run)["n"] == {"dev": 2}
+    eval_command.main([str(run), f"--data={file}", "--encoding=cp1252"])
+    assert capsys.readouterr().out.split()[-1] == "10"
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    "name, expected",
+    [
+        ("dream", [6116, 2040, 2041]),
+        ("race/RACE.tar.gz", [87866, 4887, 4934]),
+        ("multirc", [4255, 776]),
+        ("babi10", [9000, 1000, 1000]),
+    ],
+)
+def test_the_public_sets_are_read_whole(name, expected):
+    assert list(sizes(REAL_DATA / name).values()) == expected

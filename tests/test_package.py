@@ -1,0 +1,68 @@
+"""The layout of a clone, and the wheel as a neighbour to a user's own files."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from graphlib import TopologicalSorter
+
+from conftest import ROOT
+
+EIGHT = ["tokenizer", "albert", "duma", "data", "model", "distill", "eval", "train"]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
+def test_the_eight_read_in_order_and_no_imports_form_a_cycle():
+    assert sorted(path.stem for path in ROOT.glob("*.py")) == sorted(EIGHT)
+    paths = {name: ROOT / f"{name}.py" for name in EIGHT}
+    paths |= {f"nanomrc.{path.stem}": path for path in ROOT.glob("nanomrc/[!_]*.py")}
+    graph = {name: paths.keys() & imports(path) for name, path in paths.items()}
+    for i, name in enumerate(EIGHT):
+        assert graph[name].isdisjoint(EIGHT[i:])
+    assert len(list(TopologicalSorter(graph).static_order())) == len(paths)
+
+
+USERS_PROGRAM = """
+import data, model, train, nanomrc, tokenizer
+from albert import Albert
+from distill import kd_loss
+import sys, torch
+sys.modules["matplotlib"] = None
+assert data.MINE and model.MINE and train.MINE
+nanomrc.train_command(["--model", sys.argv[1], "--steps=1", "--max-eval=2", "--out=run"])
+nanomrc.eval_command(["run", "--passage=a", "--question=b", "--options", "c", "d", "--explain"])
+assert nanomrc.load("run").answer("a", "b", ["c", "d"]).text in "cd"
+ids = torch.tensor([tokenizer.load(sys.argv[1]).encode("it is red")])
+assert Albert.from_pretrained(sys.argv[1])(ids, 0 * ids, 0 * ids + 1).shape == (*ids.shape, 32)
+assert kd_loss(torch.zeros(1, 2), torch.zeros(1, 2), 2) > 0
+"""
+
+
+def test_the_wheel_works_beside_a_users_own_data_model_and_train(tiny, tmp_path):
+    leave = shutil.ignore_patterns(".*", "build", "runs", "data", "albert", "wheels", "*.egg-info")
+    source, site, home = (
+        shutil.copytree(ROOT, tmp_path / "source", ignore=leave),
+        tmp_path / "site",
+        tmp_path / "home",
+    )
+    build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    with zipfile.ZipFile(*source.glob("dist/*.whl")) as wheel:
+        wheel.extractall(site)
+    names = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
+    assert names == {"nanomrc", "albert.py", "tokenizer.py", "distill.py"}
+
+    (home / "data").mkdir(parents=True)
+    for name in ("data/__init__.py", "model.py", "train.py", "eval.py", "duma.py"):
+        (home / name).write_text("MINE = True\n")
+    env = os.environ | {"PYTHONPATH": str(site), "OMP_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, "-c", USERS_PROGRAM, tiny], cwd=home, env=env, check=True)

@@ -1,0 +1,187 @@
+import json
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import kills
+import pytest
+import torch
+from conftest import colour_rows, read_jsonl, results, write_jsonl
+
+import train
+from distill import Discriminator
+from model import Reader
+from nanomrc import checkpoint, storage
+from nanomrc import run as run_module
+
+FLAGS = ["--steps=6", "--eval-every=2", "--refresh-every=3", "--dropout=0.1", "--max-eval=8"]
+
+
+class Crash(BaseException):
+    """Nothing catches this, so nothing is saved: like a kill, but at a moment that we choose."""
+
+
+def crash():
+    raise Crash
+
+
+def ctrl_c():
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.fixture
+def stopped(run_train, tmp_path, monkeypatch):
+    """Start a run, and call `stop` just before the nth call of a function; gives the folder."""
+
+    def start(owner, name, nth, stop, *flags, raises=(Crash, SystemExit)):
+        real, calls = getattr(owner, name), []
+
+        def counted(*args, **kwargs):
+            calls.append(1)
+            if len(calls) == nth:
+                stop()
+            return real(*args, **kwargs)
+
+        with monkeypatch.context() as patch, pytest.raises(raises) as caught:
+            patch.setattr(owner, name, counted)
+            run_train(*FLAGS, *flags, "--out", tmp_path / "run")
+        start.error = caught.value
+        return tmp_path / "run"
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def unbroken(run_train):
+    return {mode: kills.outcome(run_train(*FLAGS, "--mode", mode)) for mode in train.RECIPES}
+
+
+def go_on(run, *flags):
+    train.main(["--resume", str(run), *map(str, flags)])
+    return kills.outcome(run)
+
+
+@pytest.mark.parametrize("stop", [crash, ctrl_c])
+@pytest.mark.parametrize(
+    "mode, owner, name, nth",
+    [
+        ("multitask", train, "schedule", 1),  # before any state is saved
+        ("multitask", train, "schedule", 4),
+        ("multitask", train, "predict", 2),
+        ("multitask", train, "predict", 4),  # on test
+        ("multitask", checkpoint, "save", 1),  # between the state and its checkpoint
+        ("multitask", storage, "write_json", 2),  # with the checkpoint half written
+        *[("mskdts", train, "schedule", step) for step in (3, 7, 11, 13, 17, 19, 24)],
+        ("mskdts", train, "TeacherCache", 1),
+        ("mskdts", Discriminator, "learn", 2),
+        ("mskdts", train, "score", 3),
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one(stopped, unbroken, mode, owner, name, nth, stop):
+    assert go_on(stopped(owner, name, nth, stop, "--mode", mode)) == unbroken[mode]
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_and_in_mixed_precision_with_bert(stopped, run_train, tiny_bert, precision):
+    flags = ["--precision", precision, "--model", tiny_bert]
+    run = stopped(train, "schedule", 3, ctrl_c, *flags)
+    assert go_on(run) == kills.outcome(run_train(*FLAGS, *flags))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_loses_no_step_even_if_it_comes_twice(stopped, capsys, number):
+    handler = signal.getsignal(number)
+    run = stopped(train, "schedule", 3, lambda: [signal.raise_signal(number) for _ in range(2)])
+    assert stopped.error.code == 128 + number and signal.getsignal(number) == handler
+    assert f"--resume {run}" in capsys.readouterr().err
+    so_far = (run / "log.jsonl").read_bytes()
+    assert read_jsonl(run / "log.jsonl")[-1]["step"] == 3
+    go_on(run)
+    assert (run / "log.jsonl").read_bytes().startswith(so_far)
+
+
+def test_a_hard_kill_at_a_random_moment(tiny, colours, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    flags = [f"--model={tiny}", f"--data={colours}", "--mode=mskdts", *FLAGS]
+    assert list(kills.trials(flags, tmp_path, count=2, seed=0)) == [True, True]
+
+
+def test_the_same_command_starts_resumes_and_then_has_nothing_to_do(
+    stopped, run_train, unbroken, capsys
+):
+    run = stopped(train, "schedule", 4, crash, "--resume")
+    for said in ("Resuming after multitask, step 2", "already finished"):
+        run_train(*FLAGS, "--resume", "--out", run)
+        assert said in capsys.readouterr().out and kills.outcome(run) == unbroken["multitask"]
+    kept = ["best", "log.jsonl", "predictions", "report.html", "results.json"]
+    assert sorted(os.listdir(run)) == kept
+
+
+def test_other_settings_are_refused_by_name(stopped, colours, tiny_bert, tmp_path, unbroken):
+    run = stopped(train, "schedule", 4, ctrl_c)
+    moved, edited = (shutil.copytree(colours, tmp_path / name) for name in ("moved", "edited"))
+    write_jsonl(edited / "train.jsonl", colour_rows(96, "other"))
+    before = {file: file.read_bytes() for file in run.rglob("*.*")}
+    for flags, message in [
+        (["--lr=0.5"], "--lr was 0.003 and is now 0.5"),
+        (["--mode=mskdts"], "--mode was multitask"),
+        (["--no-test"], "--no-test was not set"),
+        (["--data", edited], "--data does not hold"),
+        (["--model", tiny_bert], "--model does not hold"),
+        (["--out=elsewhere"], "different folders"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            go_on(run, *flags)
+    assert before == {file: file.read_bytes() for file in run.rglob("*.*")}
+    assert go_on(run.rename(tmp_path / "renamed"), "--data", moved) == unbroken["multitask"]
+
+
+def test_what_cannot_be_resumed_says_why(stopped, tmp_path):
+    run = stopped(train, "schedule", 4, ctrl_c)
+    state, plan = run / storage.STATE, run / storage.PLAN
+    newer = json.dumps(json.loads(plan.read_text()) | {"format_version": 3})
+    for damage, message in [
+        (lambda: state.write_bytes(state.read_bytes()[:-9]), "state.safetensors: damaged"),
+        (lambda: plan.write_text(newer), "run.json: has format version 3"),
+        (lambda: plan.write_text("{"), "run.json: damaged"),
+        (plan.unlink, "cannot be resumed"),
+        (lambda: shutil.rmtree(run), "holds no run"),
+    ]:
+        damage()
+        with pytest.raises(SystemExit, match=message):
+            go_on(run)
+
+
+def test_a_new_run_never_takes_an_old_folder(stopped, run_train, tmp_path, monkeypatch):
+    with pytest.raises(SystemExit, match="is not empty.*--resume"):
+        run_train("--out", stopped(train, "schedule", 1, crash))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(run_module.time, "strftime", lambda _: "now")
+    assert [run_module.new_folder("x") for _ in range(2)] == [
+        Path("runs/x-now"),
+        Path("runs/x-now-2"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "name, what", [("schedule", "the loss is"), ("predict", "the answers are")]
+)
+def test_nan_leaves_the_good_checkpoint(stopped, monkeypatch, name, what):
+    def diverge():
+        monkeypatch.setattr(Reader, "forward", lambda *a: [x * torch.nan for x in forward(*a)])
+
+    forward = Reader.forward
+    run = stopped(train, name, 3 if name == "schedule" else 2, diverge)
+    assert f"{what} not finite; try a lower --lr" in stopped.error.code
+    assert all(p.isfinite().all() for p in checkpoint.Saved(run).reader().parameters())
+    assert read_jsonl(run / "predictions/multitask-dev.jsonl")[0]["probabilities"][0] > 0
+
+
+def test_out_of_memory_can_go_on_with_smaller_micro_batches(stopped, capsys):
+    run = stopped(train, "schedule", 4, lambda: torch.empty(sys.maxsize // 8))
+    assert "out of memory" in stopped.error.code and "--micro-tokens" in stopped.error.code
+    go_on(run, "--micro-tokens=50")
+    assert "bit for bit" in capsys.readouterr().err
+    assert results(run)["settings"]["micro_tokens"] == 50
