@@ -8,7 +8,7 @@ from typing import Any, overload
 
 from data import Example
 from model import Reader, read
-from nanomrc import checkpoint, checks, cli, datasets, device, explain, questions, scores
+from nanomrc import checkpoint, checks, cli, compare, datasets, device, explain, questions, scores
 from nanomrc.device import Hardware
 from nanomrc.errors import one_line_errors
 from nanomrc.scores import Answers
@@ -63,18 +63,20 @@ class TrainedReader:
 @one_line_errors()
 def main(argv: list[str] | None = None) -> None:
     flags = cli.eval_flags(argv)
+    if flags.compare:
+        return compare.show(flags.compare, flags.against, flags.split)
     if flags.data is None:
         title = "the question"
         asked = [questions.typed((flags.passage, flags.question, flags.options), title)]
     else:
-        title, asked = datasets.load_split(flags.data, flags.split, flags.encoding)
+        title, asked = datasets.load_split(flags.data, flags.split, flags)
     if flags.predictions:
-        scores.check_destination(flags.predictions)
+        scores.check_destination(flags.predictions, flags.data)
 
     hardware = device.detect(flags.device, flags.precision, flags.micro_tokens)
     saved = checkpoint.Saved(flags.run)
     examples = [saved.layout(question, saved.reads) for question in asked]
-    checks.before_answering(title, examples, saved.layout, saved.reads)
+    checks.before_answering(title, examples, saved)
 
     reader = saved.reader().to(hardware.device)
     print(f"{saved.system}, reading the {saved.reads}, on {hardware}", file=sys.stderr)

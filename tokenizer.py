@@ -9,19 +9,18 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
-from nanomrc import storage, wordpiece
+from nanomrc import storage, vocabulary
 from nanomrc.errors import InputError
+from nanomrc.wordpiece import WordPiece
 
-VOCABULARY = "spiece.model"
 
-
-def normalize(text: str) -> str:
+def normalize(text: str, do_lower_case: bool = True, keep_accents: bool = False) -> str:
     """Make text look like ALBERT's pre-training text: plain quotes, no accents, lower case."""
     text = " ".join(text.split()).replace("``", '"').replace("''", '"')
-    if not text.isascii():
+    if not keep_accents and not text.isascii():
         letters = unicodedata.normalize("NFKD", text)  # é becomes e and a combining accent
         text = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    return text.lower()
+    return text.lower() if do_lower_case else text
 
 
 def without_digit_commas(model: bytes) -> SentencePieceProcessor:
@@ -46,17 +45,17 @@ def without_digit_commas(model: bytes) -> SentencePieceProcessor:
 
 
 class SentencePiece:
-    def __init__(self, path: Path) -> None:
-        self.file = path.read_bytes()
+    def __init__(self, found: vocabulary.Found) -> None:
+        self.file, self.settings = found.content, found.settings("do_lower_case", "keep_accents")
         try:
             self.pieces = without_digit_commas(self.file)
             # The paper's [OPT] is BERT's [unused1]. English ALBERT has none, so [MASK] serves.
             special = [self.pieces.piece_to_id(name) for name in ("[CLS]", "[SEP]", "[MASK]")]
         except RuntimeError as error:
-            raise InputError(f"{path}: not a sentencepiece model") from error
+            raise InputError(f"{found.path}: not a sentencepiece model") from error
         self.unk_id = self.pieces.unk_id()
         if self.unk_id in special:
-            raise InputError(f"{path}: the vocabulary lacks [CLS], [SEP] or [MASK]")
+            raise InputError(f"{found.path}: the vocabulary lacks [CLS], [SEP] or [MASK]")
         self.cls_id, self.sep_id, self.opt_id = special
 
     def __len__(self) -> int:
@@ -64,20 +63,20 @@ class SentencePiece:
 
     def encode(self, text: str) -> list[int]:
         """Token ids, none of them special: `[SEP]` typed in the text is five ordinary letters."""
-        return self.pieces.encode(normalize(text))
+        return self.pieces.encode(normalize(text, **self.settings))
 
     def piece(self, token: int) -> str:
         return self.pieces.id_to_piece(token).removeprefix("▁")
 
     def save(self, folder: Path) -> None:
-        storage.write_bytes(folder / VOCABULARY, self.file)
+        storage.write_bytes(folder / vocabulary.SENTENCEPIECE, self.file)
+        if self.settings:
+            storage.write_json(folder / vocabulary.SETTINGS, self.settings)
 
 
-Tokenizer = SentencePiece | wordpiece.WordPiece
+Tokenizer = SentencePiece | WordPiece
 
 
 def load(name_or_folder: str | Path) -> Tokenizer:
-    path = storage.find(name_or_folder, VOCABULARY, wordpiece.VOCABULARY)
-    if path.name == VOCABULARY:
-        return SentencePiece(path)
-    return wordpiece.WordPiece(path, name_or_folder)
+    found = vocabulary.find(name_or_folder)
+    return SentencePiece(found) if found.is_sentencepiece else WordPiece(found)

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from albert import Config
 from data import Batch, micro_batches, sample_batches
 from distill import Discriminator, TeacherCache, afl_loss, kd_loss
 from eval import predict
@@ -58,13 +59,19 @@ YU: dict[str, Any] = dict(
 QUICK = dict(
     model="albert/albert-base-v2", batch_size=8, epochs=1, lr=3e-5, max_eval=200, eval_every=None
 )
-QUICK_WAN = dict(data=["toy-dialogues", "toy-passages"], max_train=400, prefer_passage=64)
-QUICK_YU = dict(data=["toy-opinions"], max_train=800, prefer_passage=160)
+QUICK_WAN = dict(data=["toy-places", "toy-purchases"], max_train=400, prefer_passage=64)
+QUICK_YU = dict(data=["toy-reviews"], max_train=800, prefer_passage=160)
 QUICK_D = dict(refresh_every=None, disc_samples=64, disc_lr=2e-4, disc_passes=5)
+
+# Ours, for a reader of real text in the least time. It encodes each passage once, and takes the
+# shortest. Its new head starts with no opinion, and learns ten times as fast as the encoder.
+FAST = dict(data=["dream"], head="one-pass", batch_size=16, dropout=0.0, max_eval=400)
+FAST |= dict(max_train=3600, prefer_passage=80, zero_classifier=True, head_boost=10.0)
 
 PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ("multitask", "paper"): WAN,
     ("multitask", "quick"): WAN | QUICK | QUICK_WAN,
+    ("multitask", "fast"): WAN | QUICK | FAST,
     ("mskdts", "paper"): YU,
     ("mskdts", "quick"): YU | QUICK | QUICK_YU | QUICK_D,
 }
@@ -83,13 +90,16 @@ def schedule(step: int, steps: int, warmup: float) -> float:
     return min(step / peak, (steps + 1 - step) / (steps + 1 - peak))
 
 
-def adamw(reader: Reader, weight_decay: float) -> torch.optim.AdamW:
+def adamw(reader: Reader, weight_decay: float, head_boost: float) -> torch.optim.AdamW:
     """Weight decay is for the matrices, not for biases and LayerNorm's gains."""
-    groups = [
-        {"params": [p for p in reader.parameters() if p.dim() > 1], "weight_decay": weight_decay},
-        {"params": [p for p in reader.parameters() if p.dim() == 1], "weight_decay": 0.0},
+    groups = defaultdict(list)
+    for name, p in reader.named_parameters():
+        groups[p.dim() > 1, 1.0 if name.startswith("encoder.") else head_boost].append(p)
+    options = [
+        {"params": parameters, "weight_decay": weight_decay if is_matrix else 0.0, "boost": boost}
+        for (is_matrix, boost), parameters in groups.items()
     ]
-    return torch.optim.AdamW(groups, fused=True)
+    return torch.optim.AdamW(options, fused=True)
 
 
 @STOP.postponed()  # in here, Ctrl-C waits until the state is saved
@@ -110,7 +120,7 @@ def fit(
     eval_every = s.eval_every or math.ceil(steps / 2)
     evaluations = [*range(0 if s.init and phase == 1 else eval_every, steps, eval_every), steps]
 
-    optimizer = adamw(reader, s.weight_decay)
+    optimizer = adamw(reader, s.weight_decay, s.head_boost)
     scaler = hardware.scaler()  # it does nothing, except in fp16
     changing: list[Any] = [reader, optimizer, scaler]  # what a stopped run must save
     if teacher:
@@ -122,6 +132,8 @@ def fit(
     torch.manual_seed(s.seed + phase)
 
     state = run.start_or_resume(system, steps, changing)  # state.step is 0, unless resumed
+    for layer in reader.encoder.layers if s.compile else []:
+        layer.compile(dynamic=True)  # ALBERT has only one
     model = device.wrap(reader)  # the reader itself; under torchrun, torch's DDP around it
     batches = sample_batches(tasks.train, s.batch_size, seed=f"{s.seed} {phase}")
     batches = islice(batches, state.step, None)
@@ -154,7 +166,7 @@ def fit(
 
             lr = s.lr * schedule(step, steps, s.warmup)
             for parameters in optimizer.param_groups:
-                parameters["lr"] = lr
+                parameters["lr"] = lr * parameters.get("boost", 1.0)
             scaler.unscale_(optimizer)
             nn.utils.clip_grad_norm_(reader.parameters(), 1.0)  # clip
             scaler.step(optimizer)  # step
@@ -236,9 +248,10 @@ def prepare(argv: list[str]) -> Run | None:
     settings = cli.train_settings(argv, PRESETS)
     if Run.has_finished(settings):
         return None
-    hardware = device.detect(settings.device, settings.precision, settings.micro_tokens)
     sets = datasets.load_for_training(settings)  # all of the data is checked before any model
     layout = checkpoint.pretrained_layout(settings)
+    config = Config.from_pretrained(settings.model)
+    hardware = device.detect(settings.device, settings.precision, settings.micro_tokens, config)
     print(f"{settings.mode}, {settings.preset} preset: {settings.model} on {hardware}")
     return Run(settings, hardware, layout, datasets.select(sets, layout, settings))
 

@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 
+from albert import Config
 from experiments import contenders, measure
 from nanomrc import cli, datasets, device, storage
 from nanomrc.device import Hardware
@@ -75,24 +76,30 @@ def matmul_peak(machine: Hardware) -> float:
 def tune(setup: tuple, sample: list[Question]) -> list[dict[str, Any]]:
     """Change one of the peer's settings at a time, and keep what helps. Gives every trial."""
     trials: list[dict[str, Any]] = []
+    process: Executor
+
+    def start() -> tuple[Executor, dict[str, list[Any]]]:
+        process = measure.process()
+        return process, process.submit(enter, PEER, *setup).result()
 
     def attempt(settings: dict[str, Any]) -> None:
+        nonlocal process
         try:
-            with measure.process() as process:  # a new one: the last may have been killed
-                process.submit(enter, PEER, *setup).result()
-                process.submit(warm_up, settings, sample).result()
-                speed = len(sample) / process.submit(take_turn, sample).result()["seconds"]
-        except (RuntimeError, MemoryError) as error:  # no compiler, or no memory
+            process.submit(warm_up, settings, sample).result()
+            speed = len(sample) / process.submit(take_turn, sample).result()["seconds"]
+        except (RuntimeError, MemoryError) as error:  # no compiler, no memory, or killed for it
             warn(f"{PEER} with {settings} is left out: {repr(error)[:100]}")
+            process.shutdown()
+            process, _ = start()
             return
         trials.append({"settings": settings, "questions_per_second": speed})
         print(f"tuning {PEER}: {settings} gives {speed:.3g} a second", flush=True)
 
-    with measure.process() as process:
-        choices = process.submit(enter, PEER, *setup).result()
+    process, choices = start()
     attempt(first := {name: values[0] for name, values in choices.items()})
     for name, value in ((name, v) for name, values in choices.items() for v in values[1:]):
         attempt((fastest(trials) if trials else first) | {name: value})
+    process.shutdown()
     if not trials:
         raise MemoryError
     return trials
@@ -186,7 +193,9 @@ def parse_flags(argv: list[str] | None) -> argparse.Namespace:
 @one_line_errors()
 def main(argv: list[str] | None = None) -> None:
     args, began = parse_flags(argv), time.time()
-    machine = device.detect(args.device, args.precision, args.micro_tokens)
+    machine = device.detect(
+        args.device, args.precision, args.micro_tokens, Config.from_pretrained(args.model)
+    )
     splits = datasets.load(args.data, ["train"]).splits
     questions = [q for split in splits.values() for q in split if q.answer is not None]
     if len({len(question.options) for question in questions}) != 1:

@@ -1,13 +1,14 @@
 """From the rows to Markdown: the papers' tables beside ours, and a verdict on each claim."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
 from experiments import rows
 from experiments.grids import PRESETS, Grid
-from experiments.intervals import Interval
 from nanomrc import storage
+from nanomrc.compare import Interval
 
 # ---- What the papers print: a system, what it is, and its accuracy on dev / test
 
@@ -78,23 +79,32 @@ WAN: list[Table] = [
 ]
 PUBLISHED = {"mskdts": "ReCO dev / test A", "multitask": "DREAM dev / test, xxlarge"}
 
-# A claim, and the two systems that test it. "Little" is less than Yu et al. credit to distillation.
-LITTLE = 0.026
-CLAIMS = [
-    ("The teacher beats the student", "teacher", "student"),
-    ("Distillation beats the student", "distilled", "student"),
-    ("Distillation beats the control", "distilled", "control"),
-    ("AFL helps", "distilled", "no-afl"),
-    ("AFL beats a cosine loss", "distilled", "cosine"),
-    ("PKD helps", "distilled", "no-pkd"),
-    ("PKD beats KL", "distilled", "kl"),
-    ("A small k is best", "distilled", "k-larger"),
-    ("A small k is best", "distilled", "k-largest"),
-    ("The pipelines gain little", "enc2dec", "student"),
-    ("The pipelines gain little", "enc2dec-pretrained", "student"),
-    ("DUMA beats [CLS]", "duma", "cls"),
-    ("RACE helps DREAM, at equal DREAM questions", "multitask", "duma"),
-    ("RACE helps DREAM, at equal steps", "multitask", "duma-equal-steps"),
+
+def gain_of(points: float) -> Callable[[Interval], str]:
+    """It does not hold if the interval lies below the gain that the paper reports on test."""
+    return lambda found: found.verdict(claimed=points / 100)
+
+
+def less_than(points: float) -> Callable[[Interval], str]:
+    most = points / 100
+    return lambda found: Interval(most - found.mean, most - found.high, most - found.low).verdict()
+
+
+CLAIMS = [  # a claim, the two systems that it compares, and its test
+    ("The teacher beats the student", "teacher", "student", gain_of(9.2)),
+    ("Distillation beats the student", "distilled", "student", gain_of(2.6)),
+    ("Distillation beats the control", "distilled", "control", gain_of(2.6)),
+    ("AFL helps", "distilled", "no-afl", gain_of(0.9)),
+    ("AFL beats a cosine loss", "distilled", "cosine", gain_of(0.4)),
+    ("PKD helps", "distilled", "no-pkd", gain_of(1.1)),
+    ("PKD beats KL", "distilled", "kl", gain_of(0.5)),
+    ("A small k is best", "distilled", "k-larger", gain_of(0.5)),
+    ("A small k is best", "distilled", "k-largest", gain_of(0.7)),
+    ("The pipelines gain little", "enc2dec", "student", less_than(2.6)),
+    ("The pipelines gain little", "enc2dec-pretrained", "student", less_than(2.6)),
+    ("DUMA beats [CLS]", "duma", "cls", gain_of(0.1)),
+    ("RACE helps DREAM, at equal DREAM questions", "multitask", "duma", gain_of(3.2)),
+    ("RACE helps DREAM, at equal steps", "multitask", "duma-equal-steps", gain_of(3.2)),
 ]
 
 # ---- Ours
@@ -107,14 +117,6 @@ published figures come from other data or larger models, and do not compare with
 Runs = dict[str, list[rows.Row]]  # by system, in the order of their seeds
 
 
-def verdict(claim: str, gain: Interval) -> str:
-    if "little" in claim:
-        holds, fails = gain.high < LITTLE, gain.low > LITTLE
-    else:
-        holds, fails = gain.low > 0, gain.high < 0
-    return "**holds**" if holds else "**does not hold**" if fails else "cannot tell"
-
-
 def markdown(header: list[str], lines: list[list[str]]) -> str:
     every = [header, ["---"] * len(header), *lines]
     return "\n".join("| " + " | ".join(cells) + " |" for cells in every)
@@ -122,12 +124,12 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
 
 def claims_table(found: list[tuple[str, Grid, Runs]]) -> str:
     lines = []
-    for claim, a, b in CLAIMS:
+    for claim, a, b, test in CLAIMS:
         for title, grid, runs in found:
             if a in grid.systems and b in grid.systems:
                 gain = rows.compare(runs[a], runs[b])
                 short = "too few seeds" if runs[a] and runs[b] else "not run"
-                outcome = [str(gain), verdict(claim, gain)] if gain else ["", short]
+                outcome = [str(gain), test(gain)] if gain else ["", short]
                 lines.append([claim, title, f"`{a}` − `{b}`", *outcome])
     return markdown(["Claim", "Data", "Difference", "Points (95% interval)", "Verdict"], lines)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from experiments import intervals
 from nanomrc import storage
+from nanomrc.compare import Interval, paired
 from nanomrc.errors import InputError
-from nanomrc.questions import Question
+from nanomrc.questions import Question, passage_numbers
 
 Row = dict[str, Any]
 KEYS: dict[str, Any] = dict(system=str, seed=int, data=str, accuracy=int | float, grid=str, n=int)
@@ -39,11 +39,11 @@ def write(path: Path, rows: list[Row]) -> None:
 
 def marks(questions: list[Question], good: list[bool]) -> str:
     """1 or 0 for each question, with a space between passages: "110 1 01". It quotes no data."""
-    passages = groupby(zip(questions, good, strict=True), lambda pair: pair[0].passage)
+    passages = groupby(zip(passage_numbers(questions), good, strict=True), lambda pair: pair[0])
     return " ".join("".join(str(int(mark)) for _, mark in pairs) for _, pairs in passages)
 
 
-def compare(a: list[Row], b: list[Row]) -> intervals.Interval | None:
+def compare(a: list[Row], b: list[Row]) -> Interval | None:
     """`a` minus `b`, over the seeds that both have. None if those are fewer than three."""
     pairs = [(x, y) for x in a for y in b if x["seed"] == y["seed"]]
     if len({row["questions"] for pair in pairs for row in pair}) > 1:
@@ -55,4 +55,4 @@ def compare(a: list[Row], b: list[Row]) -> intervals.Interval | None:
     good = np.array(
         [[list(row["correct"].replace(" ", "")) for row in pair] for pair in pairs], int
     )
-    return intervals.paired(good[:, 0] - good[:, 1], np.repeat(range(len(sizes)), sizes))
+    return paired(good[:, 0] - good[:, 1], np.repeat(range(len(sizes)), sizes))

@@ -17,6 +17,7 @@ from pathlib import Path
 import torch
 
 import train
+from albert import Config
 from eval import predict
 from experiments import claims, rows
 from experiments.grids import PRESETS, WAN, YU, Grid
@@ -89,7 +90,9 @@ class Trial:
         sets = shared.sets if system.every_set else shared.sets[:1]
         command = self.command(len(sets), f"--out={folder}", *own)
         s = cli.train_settings(command, train.PRESETS)
-        hardware = device.detect(s.device, s.precision, s.micro_tokens)
+        hardware = device.detect(
+            s.device, s.precision, s.micro_tokens, Config.from_pretrained(s.model)
+        )
         with Run(s, hardware, checkpoint.pretrained_layout(s), sets) as run:
             reader, tasks = system.recipe(run, name, shared)
             split, answers = "dev", run.answers[name]["dev"]

@@ -48,6 +48,8 @@ def pretrained_reader(s: Settings) -> Reader:
     """The encoder of --model under a new head; or, with --init, a trained reader whole."""
     reader = new_reader(Albert.from_pretrained(s.model, s.dropout), s.head, s.duma_layers)
     reader.encoder.recompute = s.activation_checkpointing
+    if s.zero_classifier:
+        reader.classifier.weight.data.zero_()
     if s.init:
         restore(Path(s.model), reader)
     return reader

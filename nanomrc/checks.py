@@ -4,9 +4,10 @@ from collections import Counter
 from statistics import fmean
 
 from data import Example, Layout
-from nanomrc import scores
+from nanomrc import scores, storage
+from nanomrc.checkpoint import Saved
 from nanomrc.errors import warn
-from nanomrc.questions import Question, sentences
+from nanomrc.questions import Question, folded, sentences
 
 
 def crowded_answers(title: str, questions: list[Question]) -> None:
@@ -22,9 +23,23 @@ def crowded_answers(title: str, questions: list[Question]) -> None:
             )
 
 
-def evidence_is_the_passage(title: str, questions: list[Question]) -> None:
-    if all(question.evidence == question.passage for question in questions):
+def evidence(title: str, questions: list[Question]) -> None:
+    if all(q.evidence == q.passage for q in questions):
         warn(f"{title}: the evidence is the whole passage, so the teacher has no advantage")
+    parts = [(q, folded(q.passage), sentences(q.evidence or "")) for q in questions]
+    if apart := [q for q, text, quoted in parts if not all(folded(s) in text for s in quoted)]:
+        warn(
+            f"{title}: in {len(apart):,} of {len(questions):,} questions the evidence is not in "
+            f"the passage (the first is {apart[0].where}); the student may be unable to find it"
+        )
+
+
+def seen(title: str, questions: list[Question], trained: set[str]) -> None:
+    if again := [q for q in questions if q.answer is not None and q.digest in trained]:
+        warn(
+            f"{title}: {len(again):,} of {len(questions):,} questions are also in the training "
+            f"data (the first is {again[0].where}), which flatters the accuracy"
+        )
 
 
 def unknown_tokens(title: str, examples: list[Example], layout: Layout) -> None:
@@ -43,6 +58,12 @@ def cuts(title: str, examples: list[Example], layout: Layout, reads: str) -> dic
     def searchable(text: str) -> str:  # a character for each token
         return "".join(map(chr, layout.tokenize(text)))
 
+    if long := [example for example in examples if example.dropped]:
+        warn(
+            f"{title}: the question or an option was cut in {len(long):,} of {len(examples):,} "
+            f"questions, by up to {max(e.dropped for e in long):,} tokens (the first is "
+            f"{long[0].question.where}); together they may take half of {layout.max_len}"
+        )
     counts = {"questions": len(examples), "cut": 0, "evidence_lost": 0, "evidence_not_found": 0}
     marked = False
     for example in examples:
@@ -70,10 +91,12 @@ def cuts(title: str, examples: list[Example], layout: Layout, reads: str) -> dic
     return counts
 
 
-def before_answering(title: str, examples: list[Example], layout: Layout, reads: str) -> None:
-    crowded_answers(title, [example.question for example in examples])
-    unknown_tokens(title, examples, layout)
-    cuts(title, examples, layout, reads)
+def before_answering(title: str, examples: list[Example], saved: Saved) -> None:
+    questions = [example.question for example in examples]
+    crowded_answers(title, questions)
+    seen(title, questions, storage.trained_on(saved.folder))
+    unknown_tokens(title, examples, saved.layout)
+    cuts(title, examples, saved.layout, saved.reads)
 
 
 def at_chance(system: str, dev: scores.Answers) -> None:

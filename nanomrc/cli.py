@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields
@@ -13,6 +14,7 @@ from nanomrc.errors import InputError, warn
 
 HEADS = ("duma", "cls", "opt", "one-pass")
 SPLITS = ("train", "dev", "test", "testb")
+TABLES = (".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 Presets = dict[tuple[str, str], dict[str, Any]]  # by mode and preset
 
 
@@ -36,6 +38,17 @@ def text_encoding(name: str) -> str:
     return name
 
 
+def column_names(text: str) -> tuple[tuple[str, str], ...]:
+    pairs = [part.partition("=") for part in text.split(",")]
+    for role, equals, _ in pairs:
+        if not equals or not re.fullmatch(
+            "(?i)passage|question|options|answer|evidence|id|[a-z]", role.strip()
+        ):
+            roles = "passage, question, options, answer, evidence, id, or a letter"
+            raise argparse.ArgumentTypeError(f"expected ROLE=COLUMN, with {roles}, not {role!r}")
+    return tuple((role, name) for role, _, name in pairs)
+
+
 class Length(argparse.Action):
     """--steps and --epochs set the same thing, so each clears the other, and the preset's."""
 
@@ -51,7 +64,7 @@ def flag(default: Any, text: str, **options: Any) -> Any:
 
 COUNT, LIMIT = number(int, 1, math.inf), number(int, 0, math.inf)
 POSITIVE, WEIGHT = number(float, 1e-12, 1e38), number(float, 0, 1e38)  # fp32 holds no more
-SWITCH = dict(action="store_true")
+SWITCH, RUNS = dict(action="store_true"), dict(type=Path, nargs="+", metavar="RUN")
 
 
 @dataclass(frozen=True)
@@ -67,7 +80,7 @@ class HardwareFlags:
     micro_tokens: int = flag(
         0,
         "most tokens in one forward pass; a larger batch is split, and its gradients added up. "
-        "Lower it to save memory (default: 8192 on CUDA, otherwise 1536)",
+        "Lower it to save memory (default: what fits a CUDA card, otherwise 1536)",
         type=int,
         metavar="N",
     )
@@ -82,6 +95,10 @@ class FileFlags:
         metavar="NAME",
         section="your own data files",
     )
+    columns: tuple[tuple[str, str], ...] = flag(
+        (), "your names for them, as in passage=story,answer=gold", type=column_names
+    )
+    answers_from: int | None = flag(None, "the first option's number", type=int, choices=[0, 1])
 
 
 @dataclass(frozen=True)
@@ -100,9 +117,9 @@ class Settings(FileFlags, HardwareFlags):
     )
     preset: str = flag(
         "quick",
-        "quick (default): a few hundred short questions, for a laptop; paper: the papers' "
-        "settings, for a GPU",
-        choices=["quick", "paper"],
+        "quick (default): a few hundred short questions, for a laptop; fast: a reader of "
+        "real dialogues, in minutes; paper: the papers' settings, for a GPU",
+        choices=["quick", "fast", "paper"],
     )
     model: str = flag("", "a pretrained ALBERT or BERT: a Hugging Face name, or a folder")
     init: str | None = flag(None, "start from this trained reader, head and all", metavar="RUN")
@@ -148,6 +165,7 @@ class Settings(FileFlags, HardwareFlags):
     dropout: float | None = flag(None, "override every dropout rate", **number(float, 0, 1))
     eval_every: int | None = flag(None, "steps between scores on dev (quick: 2 a phase)", **COUNT)
     activation_checkpointing: bool = flag(False, "save memory: compute layers twice", **SWITCH)
+    compile: bool = flag(False, "torch.compile the encoder's layer; for long GPU runs", **SWITCH)
 
     alpha: float = flag(0.5, "weight of AFL (0.5)", **WEIGHT, section="for --mode mskdts")
     beta: float = flag(20.0, "weight of PKD (20)", **WEIGHT)
@@ -159,6 +177,8 @@ class Settings(FileFlags, HardwareFlags):
     disc_lr: float = 0.0
     disc_passes: int = 0
     prefer_passage: int = 0  # take passages of up to so many tokens first
+    zero_classifier: bool = False
+    head_boost: float = 1.0  # the head's learning rate, over the encoder's
     command: tuple[str, ...] = ()
 
     def saved(self) -> dict[str, Any]:
@@ -174,9 +194,9 @@ class EvalFlags(FileFlags, HardwareFlags):
     split: str = flag("dev", "of a set (default: dev); a file is answered whole", choices=SPLITS)
     predictions: Path | None = flag(
         None,
-        "write the answers here (default: print them if a question is unlabelled)",
+        "write the answers here: JSON Lines, or a .csv (default: print them if unlabelled)",
         type=Path,
-        metavar="OUT.jsonl",
+        metavar="OUT",
     )
     passage: str | None = flag(None, "a teacher takes it as the evidence", section="one question")
     question: str | None = flag(None, "what to answer")
@@ -188,6 +208,10 @@ class EvalFlags(FileFlags, HardwareFlags):
         type=Path,
         metavar="OUT.svg",
     )
+    compare: list[Path] = flag(
+        (), "a run, or RUN/SYSTEM, for each seed", **RUNS, section="two systems"
+    )
+    against: list[Path] = flag((), "the same for the other system", **RUNS)
 
 
 def add_flags(parser: argparse.ArgumentParser, kind: type, defaults: bool = True) -> None:
@@ -219,8 +243,17 @@ def warn_idle(given: dict[str, Any], names: str, when: str) -> None:
 
 def eval_flags(argv: list[str] | None) -> EvalFlags:
     parser = parser_for(EvalFlags)
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or a checkpoint")
-    flags = EvalFlags(**(given := vars(parser.parse_args(argv))))
+    parser.add_argument(
+        "run", type=Path, nargs="?", metavar="RUN", help="a run folder, or a checkpoint"
+    )
+    given = {
+        name: value for name, value in vars(parser.parse_args(argv)).items() if value is not None
+    }
+    flags = EvalFlags(**given)
+    if flags.compare or flags.against or "run" not in given:
+        if given.keys() - {"split"} != {"compare", "against"}:
+            parser.error("give RUN; or --compare and --against, with no other flag but --split")
+        return flags
     lacking = [dashed(name) for name in ("passage", "question", "options") if name not in given]
     if flags.data is not None and (len(lacking) < 3 or flags.explain):
         parser.error(
@@ -231,7 +264,9 @@ def eval_flags(argv: list[str] | None) -> EvalFlags:
     if flags.picture and not (flags.explain and flags.picture.suffix.lower() == ".svg"):
         parser.error("--picture takes a name that ends in .svg, and goes with --explain")
     if flags.data is None:
-        warn_idle(given, "split encoding", "without --data")
+        warn_idle(given, "split encoding columns answers_from", "without --data")
+    elif flags.split != "dev" and Path(flags.data).suffix.lower() in TABLES:
+        warn_idle(given, "split", "with a single file, which is answered whole")
     return flags
 
 
@@ -329,6 +364,7 @@ def check_unchanged(saved: dict[str, Any], given: dict[str, Any]) -> None:
         "device",
         "micro_tokens",
         "activation_checkpointing",
+        "compile",
         *(["init"] if saved["init"] else []),
     }
 

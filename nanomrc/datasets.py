@@ -4,11 +4,13 @@ import math
 import os
 import random
 import re
+import sys
 import tarfile
 import urllib.request
 import zipfile
-import zlib
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from http.client import HTTPException
 from pathlib import Path
@@ -17,22 +19,23 @@ from tqdm import tqdm
 
 from data import Example, Layout
 from nanomrc import checks, device, storage, toy
-from nanomrc.cli import SPLITS, Settings
+from nanomrc.cli import SPLITS, TABLES, FileFlags, Settings
 from nanomrc.errors import InputError
 from nanomrc.formats import parse
-from nanomrc.questions import Question
+from nanomrc.questions import Question, folded
 
 MAX_BYTES = 4 * 10**9  # in a file, and in all that is unpacked from an archive
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
-NOT_TEXT = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".arrow")
-RACE_FILE = re.compile(r"(?:^|/)(train|dev|test)/(?:middle|high)/[^./][^/]*\.txt$")
-USUAL_FILE = re.compile(r"(?:^|/)(train|dev|test)[^/]*\.jsonl?$", re.IGNORECASE)
-OTHER_FILES = {
-    "train": r"train\.[ct]sv|[^.].*[._]trainingset\.json",
-    "dev": r"(dev|validation)\.[ct]sv|validation.*\.jsonl?|[^.].*[._]validationset\.json",
-    "test": r"test\.[ct]sv|[^.].*[._]test[-_]?a\.json",
-    "testb": r"[^.].*[._]test[-_]?b\.json",
-}
+SPLIT_OF = {"validation": "dev", "val": "dev", "valid": "dev"}
+# One of a split's many files: train/high/12.txt, validation/middle.jsonl, dev-00000-of-00002.csv
+PART = re.compile(
+    r"(?:^|/)(train|dev|validation|test)"
+    r"(/(?:middle|high)/[^./][^/]*\.txt|(?:/(?:middle|high)|-\d{5}-of-\d{5}[^/]*)\.\w+)$"
+)
+NAMED = re.compile(
+    r"(?!train(?:er_state|ing_args|_results)|test_results)(train|dev|test|val(?:id(?:ation)?)?(?![a-z])|validation)"
+)
+RECO = re.compile(r"[^.].*[._](trainingset|validationset|test[-_]?[ab])\.json")
 
 
 @dataclass(frozen=True)
@@ -46,39 +49,39 @@ class Corpus:
         return f"{self.name} {split}" + (" (generated)" if self.generated else "")
 
 
-def load(source: str, splits: Iterable[str] = SPLITS, encoding: str = "utf-8") -> Corpus:
+def load(source: str, splits: Iterable[str] = SPLITS, flags: FileFlags | None = None) -> Corpus:
     """Those of `splits` that a set has. A single file is one split, called "all"."""
-    path = Path(source)
+    path, flags = Path(source), flags or FileFlags()
     if source in toy.SETS:
         made = toy.generate(source)
         return Corpus(source, {s: made[s] for s in splits if s in made}, generated=True)
     if source in PUBLIC and not path.exists():
-        path, encoding = fetch(source), "utf-8"
+        path, flags = fetch(source), FileFlags()
     if not path.exists():
         raise InputError(f"{source}: no such file or folder")
     name = path.resolve().name.split(".")[0].lower()
-    if path.suffix.lower() in NOT_TEXT and path.is_file():
-        raise InputError(f"{source}: unknown format; save it as CSV (UTF-8) or JSON Lines")
     if path.is_file() and not source.lower().endswith(ARCHIVES):
         check_size(path, path.stat().st_size)
-        return Corpus(name, {"all": parse(path.read_bytes(), source, encoding)})
+        return Corpus(name, {"all": parse(path.read_bytes(), source, flags)})
 
-    files = read_files(path)
-    if not files:
-        raise InputError(
-            f"{source}: unknown format; found no train, dev or test files in it "
-            "(.jsonl, .json, .csv or .tsv)"
-        )
-    questions: dict[str, list[Question]] = {}
+    if not (files := read_files(path)):
+        kinds = ", ".join(TABLES)
+        raise InputError(f"{source}: unknown format; found no train, dev or test files ({kinds})")
+    questions, proven = {}, set[int]()
     for split in splits:
-        for file in choose(files, split, source):
-            questions.setdefault(split, []).extend(parse(files[file], f"{path}/{file}", encoding))
+        if chosen := choose(files, split, source):
+            questions[split] = [
+                q for f in chosen for q in parse(files[f], f"{path}/{f}", flags, proven)
+            ]
+            more = f" and {len(chosen) - 1:,} more files" if len(chosen) > 1 else ""
+            print(f"{name} {split} is {chosen[0]}{more}")
     return Corpus(name, {split: found for split, found in questions.items() if found})
 
 
-def load_split(source: str, split: str, encoding: str) -> tuple[str, list[Question]]:
+def load_split(source: str, split: str, flags: FileFlags) -> tuple[str, list[Question]]:
     """A title and the questions of one split, or of a whole file."""
-    corpus = load(source, [split], encoding)
+    with redirect_stdout(sys.stderr):  # eval.py's own output may be the predictions
+        corpus = load(source, [split], flags)
     split = "all" if "all" in corpus.splits else split
     if not corpus.splits.get(split):
         raise InputError(f"{source}: has no {'' if split == 'all' else split + ' '}questions")
@@ -91,25 +94,29 @@ def hold_out(corpus: Corpus, source: str) -> Corpus:
     Questions on one passage stay together, or dev would reward remembering it.
     """
     questions = corpus.splits["all"]
-    keys = [" ".join((q.passage or q.question).casefold().split()) for q in questions]
-    passages = sorted(set(keys))
-    if len(passages) < 2:
-        raise InputError(f"{source}: needs two passages or more, to be split into train and dev")
-    held = set(random.Random(0).sample(passages, max(1, round(len(passages) / 5))))
+    keys, shared = [folded(q.passage or q.question) for q in questions], "no passage in both"
+    if len(set(keys)) == 1:
+        keys = [q.digest for q in questions]
+        shared = "one passage for both, since there is no other. That flatters dev"
+    if len(kinds := sorted(set(keys))) < 2:
+        raise InputError(f"{source}: needs two questions or more, to be split into train and dev")
+    held = set(random.Random(0).sample(kinds, max(1, round(len(kinds) / 5))))
     train = [q for q, key in zip(questions, keys) if key not in held]
     dev = [q for q, key in zip(questions, keys) if key in held]
-    print(
-        f"{source}: one file, so it is split into {len(train):,} train and {len(dev):,} dev "
-        "questions, with no passage in both"
-    )
+    sizes = f"{len(train):,} train and {len(dev):,} dev questions"
+    print(f"{source}: one file, so it is split into {sizes}, with {shared}")
     return replace(corpus, splits={"train": train, "dev": dev})
 
 
 def split_of(file: str) -> str | None:
-    if match := RACE_FILE.search(file) or USUAL_FILE.search(file):
-        return match[1].lower()
     name = file.rpartition("/")[2].lower()
-    return next((split for split, names in OTHER_FILES.items() if re.fullmatch(names, name)), None)
+    if match := PART.search(file) or (name.endswith(TABLES) and NAMED.match(name)):
+        return SPLIT_OF.get(match[1], match[1])
+    if match := RECO.fullmatch(name):
+        return {"trainingset": "train", "validationset": "dev"}.get(
+            match[1], "test" + "b" * ("b" in match[1])
+        )
+    return None
 
 
 def check_size(path: Path, size: int) -> None:
@@ -122,8 +129,11 @@ def read_files(path: Path) -> dict[str, bytes]:
     if not path.is_dir():
         try:
             return unzip(path) if path.suffix.lower() == ".zip" else untar(path)
-        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
-            raise InputError(f"{path}: cannot be read as an archive ({error})") from error
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # each kind of compression, or a password, has its own
+            cause = f"cannot be read as an archive ({error})"
+            raise InputError(f"{path}: {cause}; unpack it first, if it is whole") from error
     files = {}
     for file in path.rglob("*"):
         if split_of(name := file.relative_to(path).as_posix()):
@@ -140,9 +150,7 @@ def unzip(path: Path) -> dict[str, bytes]:
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if split_of(member.filename)]
         check_size(path, sum(member.file_size for member in members))
-        if any(member.flag_bits & 1 for member in members):
-            raise InputError(f"{path}: needs a password; unpack it first")
-        return {member.filename: archive.read(member) for member in members}
+        return {member.filename: archive.read(member.filename) for member in members}
 
 
 def untar(path: Path) -> dict[str, bytes]:
@@ -156,19 +164,27 @@ def untar(path: Path) -> dict[str, bytes]:
 
 
 def choose(files: Iterable[str], split: str, source: str) -> list[str]:
-    """A split's files: RACE has one for each passage, other sets exactly one."""
-
-    def distance(file: str) -> tuple[bool, int, bool]:
-        """dev.jsonl beats dev.csv, old/dev.jsonl and dev-old.jsonl."""
-        usual = RACE_FILE.search(file) or USUAL_FILE.search(file)
-        return not usual, file.count("/"), Path(file).stem.lower() != split
-
-    candidates = sorted(file for file in files if split_of(file) == split)
-    nearest = min(map(distance, candidates), default=None)
-    chosen = [file for file in candidates if distance(file) == nearest]
-    if len(chosen) > 1 and not all(RACE_FILE.search(file) for file in chosen):
-        raise InputError(f"{source}: both {chosen[0]} and {chosen[1]} could be the {split} split")
-    return chosen
+    """A split's file, or its parts. dev.csv beats both old/dev.jsonl and dev-old.jsonl."""
+    rivals = defaultdict(list)  # by the name that a file has, or that parts have in common
+    for file in sorted(files):
+        part = PART.search(file)
+        rivals[file[: part.end(1)] if part else file].append(file)
+    top = min(name.count("/") for name in rivals)
+    ranks = {
+        name: (name.count("/"), Path(name).stem.lower() not in (split, *SPLIT_OF))
+        for name in rivals
+        if split_of(rivals[name][0]) == split
+    }
+    ranks = {
+        name: (depth, loose) for name, (depth, loose) in ranks.items() if depth == top or not loose
+    }
+    best = tuple(map(min, zip(*ranks.values())))
+    chosen = [name for name in ranks if ranks[name] == best] or sorted(ranks, key=ranks.__getitem__)
+    if len(chosen) > 1:
+        raise InputError(
+            f"{source}: both {chosen[0]} and {chosen[1]} could be the {split} split; move one away"
+        )
+    return rivals[chosen[0]] if chosen else []
 
 
 # ---- The public sets are fetched from their publishers, once
@@ -244,7 +260,7 @@ def load_for_training(s: Settings) -> list[Corpus]:
     sets: list[Corpus] = []
     for source in s.data:
         wanted = ("train", "dev") if s.no_test else SPLITS
-        corpus = load(source, wanted, s.encoding)
+        corpus = load(source, wanted, s)
         for question in (q for k in ("all", "train", "dev") for q in corpus.splits.get(k, [])):
             if question.answer is None:
                 raise InputError(f"{question.where}: has no answer, which training needs")
@@ -261,10 +277,14 @@ def load_for_training(s: Settings) -> list[Corpus]:
         for split, questions in corpus.splits.items():
             checks.crowded_answers(corpus.title(split), questions)
         if s.mode == "mskdts":
-            checks.evidence_is_the_passage(corpus.title("train"), train)
+            checks.evidence(corpus.title("train"), train)
         if any(other.name == corpus.name for other in sets):
             corpus = replace(corpus, name=f"{corpus.name}-{len(sets) + 1}")
         sets.append(corpus)
+    trained = {q.digest for corpus in sets for q in corpus.splits["train"]}
+    for corpus in sets:
+        for split in corpus.splits.keys() - {"train"}:
+            checks.seen(corpus.title(split), corpus.splits[split], trained)
     return sets
 
 

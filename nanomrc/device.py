@@ -4,7 +4,8 @@ import atexit
 import gc
 import os
 import platform
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import wraps
@@ -17,11 +18,15 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from nanomrc.errors import InputError
+from nanomrc.errors import InputError, warn
 
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# In 16 bits a CPU's matrix library keeps a plan, with its buffers, for each of 1,024 shapes.
+for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(cache, "128")
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -50,16 +55,24 @@ class Hardware:
 
     def send(self, values: np.ndarray | Tensor) -> Tensor:
         """An ordinary copy to a GPU would wait for all the work that is queued there."""
-        return torch.as_tensor(values).to(self.device, non_blocking=self.device.type == "cuda")
+        if self.device.type == "cuda":
+            return torch.as_tensor(values).pin_memory().to(self.device, non_blocking=True)
+        return torch.as_tensor(values).to(self.device)
 
     def __str__(self) -> str:
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)
         else:
-            name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+            name = cpu_features().get("cpu_name") or platform.machine()
             name += f", {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
         processes = f", {count()} processes" if count() > 1 else ""
         return f"{self.device} ({name}), {self.precision}{processes}"
+
+
+def cpu_features() -> Mapping[str, Any]:
+    if hasattr(torch.cpu, "get_capabilities"):  # from torch 2.11
+        return torch.cpu.get_capabilities()
+    return {"avx512_bf16": torch.cpu._is_avx512_bf16_supported()}
 
 
 def fastest_precision(device: torch.device) -> str:
@@ -68,11 +81,38 @@ def fastest_precision(device: torch.device) -> str:
     if device.type == "mps":
         return "bf16" if torch.backends.mps.is_macos_or_newer(14, 0) else "fp32"
     # Without these instructions bf16 is emulated, several times slower than fp32.
-    cpu = torch.cpu.get_capabilities()
+    cpu = cpu_features()
     return "bf16" if any(cpu.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")) else "fp32"
 
 
-def detect(device: str = "auto", precision: str = "auto", micro_tokens: int = 0) -> Hardware:
+def check_kernels(card: torch.device) -> None:
+    """A kernel serves its own generation of cards. compute_XY is source, for later ones too."""
+    major, minor = torch.cuda.get_device_capability(card)
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    older = [(kind, int(a)) for kind, a, b in built if (int(a), int(b)) <= (major, minor)]
+    if built and not any(kind == "compute" or a == major for kind, a in older):
+        raise InputError(
+            f"torch {torch.__version__} has no kernels for this GPU (compute capability "
+            f"{major}.{minor}); install a build that has, or use --device cpu"
+        )
+
+
+def tokens_that_fit(config: Any, memory: int, precision: str) -> int:
+    """How many tokens a card with so many bytes can train on at once. It is an estimate."""
+    H, wide, depth = config.hidden_size, config.intermediate_size, config.num_hidden_layers
+    layers = 1 if config.model_type == "albert" else depth
+    weights = (
+        config.vocab_size * config.embedding_size + 4 * H * H + layers * H * (4 * H + 2 * wide)
+    )
+    free = 0.85 * memory - 24 * weights  # with gradients, AdamW's two averages, and copies
+    per_token = depth * (32 * H + 4 * wide) * (2 if precision == "fp32" else 1)  # kept for backward
+    return min(32768, max(512, int(free / per_token) // 512 * 512))
+
+
+def detect(
+    device: str = "auto", precision: str = "auto", micro_tokens: int = 0, to_train: Any = None
+) -> Hardware:
+    """`to_train` is the config of the encoder, if one will be trained."""
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     present = ["cuda", *(f"cuda:{i}" for i in range(gpus))] if gpus else []
     mps = torch.backends.mps.is_available() and count() == 1  # DDP cannot use it
@@ -84,11 +124,20 @@ def detect(device: str = "auto", precision: str = "auto", micro_tokens: int = 0)
         if chosen.index is not None or int(os.environ["LOCAL_WORLD_SIZE"]) > gpus:
             raise InputError(f"under torchrun each process takes its own GPU, of the {gpus} here")
         torch.cuda.set_device(chosen := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
-    return Hardware(
-        chosen,
-        fastest_precision(chosen) if precision == "auto" else precision,
-        micro_tokens or (8192 if chosen.type == "cuda" else 1536),
-    )
+    precision = fastest_precision(chosen) if precision == "auto" else precision
+    if precision not in DTYPES:
+        raise InputError(f"unknown precision {precision!r}; choose from auto, {', '.join(DTYPES)}")
+    if (chosen.type, precision) == ("mps", "fp16") and torch.__version__ < "2.11":
+        raise InputError("--precision fp16 on MPS needs torch 2.11, to scale the loss; use bf16")
+    if micro_tokens < 0:
+        warn(f"--micro-tokens {micro_tokens} is below zero, so each question goes through alone")
+    if chosen.type == "cuda":
+        check_kernels(chosen)
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans again for every new shape
+        if to_train and not micro_tokens:
+            memory = torch.cuda.get_device_properties(chosen).total_memory
+            micro_tokens = tokens_that_fit(to_train, memory, precision)
+    return Hardware(chosen, precision, micro_tokens or (8192 if chosen.type == "cuda" else 1536))
 
 
 # ---- Several processes. With one, everything below does nothing.

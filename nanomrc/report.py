@@ -13,13 +13,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from html import escape
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from model import read
-from nanomrc import __version__, checkpoint, datasets, device, explain, scores, storage
+from nanomrc import __version__, checkpoint, compare, datasets, device, explain, scores, storage
 from nanomrc.questions import Question, sentences
 from nanomrc.run import Run, clear
 from nanomrc.scores import Answers
@@ -59,12 +60,17 @@ def write(run: Run) -> None:
         "n": {},
         "floors": {},
         "accuracy": {},
+        "answer_keys": {},
+        "trained_on": run.plan["trained_on"],
     }
     for key, _, systems in scored(run):
         questions = next(iter(systems.values())).questions
         results["n"][key], results["floors"][key] = len(questions), scores.floors(questions)
         for system, answers in systems.items():
             results["accuracy"].setdefault(system, {})[key] = answers.accuracy
+            if key in run.sets[0].splits:
+                results["answer_keys"][key] = compare.answer_key(questions)
+                answers.save(run.folder / "predictions" / f"{system}-{key}.jsonl")
     write_page(run, [(title, systems) for _, title, systems in scored(run)])
     storage.write_json(run.folder / storage.RESULTS, results)
     clear(run.folder)
@@ -95,29 +101,7 @@ EXAMPLES = 3  # of each kind
 MAX_SHOWN = 5000  # characters of a text
 FEATURES = 40  # dev questions whose features are drawn
 
-HEAD = """<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>nanoMRC run</title>
-<style>
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: white; max-width: 58rem;
-       margin: auto; padding: 1rem; overflow-wrap: anywhere }
-h2 { margin-top: 2.5rem; border-bottom: 1px solid #ddd }
-img { width: 28rem; max-width: 100%; vertical-align: top; margin-bottom: 1rem }
-.table { overflow-x: auto; margin: .8rem 0 }
-table { border-collapse: collapse; font-size: .9rem }
-th, td { padding: .15rem .4rem; text-align: right; white-space: nowrap;
-         border-bottom: 1px solid #eee }
-th:first-child, td:first-child { text-align: left; white-space: normal; min-width: 4rem }
-article { border: 1px solid #ddd; border-radius: 6px; padding: 0 .7rem; margin: 1rem 0 }
-.passage { white-space: pre-wrap; max-height: 14rem; overflow-y: auto }
-.note { color: #555 }
-@media (max-width: 30rem) { table { font-size: .7rem } th, td { padding: .15rem .2rem } }
-</style>
-"""
+HEAD = Path(__file__).with_suffix(".html").read_text("utf-8")
 
 Tables = list[tuple[str, dict[str, Answers]]]  # each split's title and answers; first, dev's
 

@@ -17,10 +17,9 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
-from filelock import FileLock, Timeout
 from torch import Tensor
 from tqdm import tqdm
 
@@ -55,14 +54,19 @@ class Run:
         self.started, self.folder = time.time(), Path(settings.out or "runs")
         program = Path(settings.command[0]).name
         self.program = f"python {program}" if program.endswith(".py") else program
+        trained = {q.digest for corpus in sets for q in corpus.splits["train"]}
+        trained |= (
+            storage.trained_on(Path(settings.model)) if Path(settings.model).is_dir() else set()
+        )
         self.plan: dict[str, Any] = {
             "format_version": storage.FORMAT_VERSION,
             "command": shlex.join(settings.command),
             "settings": settings.saved(),
             "fingerprints": fingerprints(settings.model, sets),
             "arithmetic": f"{hardware}, --micro-tokens {hardware.micro_tokens}",
+            "trained_on": " ".join(sorted(trained)),
         }
-        self.lock: FileLock | None = None
+        self.lock: BinaryIO | None = None
         self.begun = False
         self.states: dict[str, State] = defaultdict(State)  # by system
         self.finished: set[str] = set()  # the systems that a resumed run had got past
@@ -108,7 +112,7 @@ class Run:
         self.bar.close()
         STOP.stop_listening()
         if self.lock:
-            self.lock.release()
+            self.lock.close()
             if not (self.folder / PLAN).exists():
                 (self.folder / LOCK).unlink(missing_ok=True)
         if isinstance(error, KeyboardInterrupt):
@@ -119,14 +123,8 @@ class Run:
 
     @device.once
     def claim(self) -> Path:
-        """The system drops the lock when a process ends, however it ends."""
         folder = self.folder if self.settings.out else new_folder(self.settings.mode)
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            (lock := FileLock(folder / LOCK)).acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{folder}: another run is using it; wait, or stop that one") from None
-        self.lock = lock
+        self.lock = storage.lock(folder)
         if not self.settings.resume:
             check_unused(folder)  # again: another run may have taken it meanwhile
         elif not (folder / PLAN).exists():

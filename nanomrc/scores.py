@@ -1,15 +1,23 @@
 """Accuracy, the floors that it has to clear, and the table that shows them."""
 
+import csv
+import io
 import json
 import math
+import re
+import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from string import ascii_uppercase
 
 from nanomrc import storage
 from nanomrc.errors import InputError
 from nanomrc.questions import Question
+
+SHEET_HEADER = ["id", "question", "choice", "text", "right"]
+NOT_TEXT = re.compile(r"(?i)\s*([-+=@]|[\d$.(][\d\s$.,/:%()e-]*([ap]m)?$|(true|false)$)")
 
 
 @dataclass(frozen=True)
@@ -44,8 +52,27 @@ class Answers:
         )
         return "".join(json.dumps(row) + "\n" for row in rows)
 
+    def sheet(self) -> str:
+        """CSV. An apostrophe keeps a spreadsheet from taking text for a formula, number or date."""
+        most = max(map(len, self.probabilities))
+        letters = [ascii_uppercase[i] if i < 26 else str(i + 1) for i in range(most)]
+        rows = [[*SHEET_HEADER, *(f"probability {letter}" for letter in letters)]]
+        for q, best, row in zip(self.questions, self.predictions, self.probabilities):
+            right = "" if q.answer is None else "yes" if q.answer == best else "no"
+            texts = [str(q.id), q.question, letters[q.place_in_file(best)], q.options[best], right]
+            cells = ["'" * bool(NOT_TEXT.match(text)) + text for text in texts]
+            rows.append(
+                cells + [f"{p:.6f}" for p in q.in_file_order(row)] + [""] * (most - len(row))
+            )
+        csv.writer(text := io.StringIO()).writerows(rows)
+        return "\ufeff" + text.getvalue()  # without this mark, Excel does not expect UTF-8
+
     def save(self, path: Path) -> None:
-        storage.write_bytes(path, self.json_lines().encode())
+        text = self.sheet() if path.suffix.lower() == ".csv" else self.json_lines()
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which cannot be replaced
+            path.write_bytes(text.encode())
+        else:
+            storage.write_bytes(path.resolve(), text.encode())
 
 
 def by_group(systems: dict[str, Answers]) -> dict[str, dict[str, Answers]]:
@@ -57,12 +84,16 @@ def by_group(systems: dict[str, Answers]) -> dict[str, dict[str, Answers]]:
     }
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, data: str | None) -> None:
     """Fail before the work is done if answers cannot go here, or would replace anything else."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b") as file:
-        file.seek(0)
-        if (first := file.readline()) and b'"probabilities"' not in first:
+    tempfile.TemporaryFile(dir=path.parent).close()
+    if path.is_dir() or (path.is_file() and path.stat().st_size):
+        lines = path.read_bytes().decode("utf-8-sig", "replace").splitlines()
+        is_sheet = re.fullmatch(",".join(SHEET_HEADER) + r"(,probability \w+)+", "".join(lines[:1]))
+        row = r'\{"id": .*, "prediction": \d+, "probabilities": \[[^]]*\]\}'
+        is_data = data and Path(data).exists() and path.samefile(data)
+        if is_data or not (is_sheet or all(re.fullmatch(row, line) for line in lines)):
             raise InputError(f"{path}: exists and does not hold predictions; choose another file")
 
 

@@ -4,13 +4,15 @@ import json
 import logging
 import os
 import pickle
+import sys
 import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import MISSING, fields
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -19,7 +21,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from nanomrc.errors import InputError, is_out_of_memory
+from nanomrc.errors import InputError, is_out_of_memory, warn
 
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # or it prints every retry
 
@@ -64,6 +66,24 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_bytes(path, json.dumps(value, indent=2).encode() + b"\n")
+
+
+def lock(folder: Path) -> BinaryIO:
+    """Keep other runs out until the file is closed, or this process ends, however it ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    file = (folder / LOCK).open("ab")
+    try:
+        if sys.platform == "win32":
+            import_module("msvcrt").locking(file.fileno(), 2, 1)  # one byte, without waiting
+        else:
+            fcntl = import_module("fcntl")
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if isinstance(error, BlockingIOError | PermissionError):
+            file.close()
+            raise InputError(f"{folder}: another run is using it; wait, or stop that one") from None
+        warn(f"{folder}: its file system has no locks, so take care to run one job in it")
+    return file
 
 
 def checksum(tensors: dict[str, Tensor]) -> str:
@@ -159,6 +179,11 @@ def read_plan(folder: Path) -> dict[str, Any]:
                 raise InputError(f"{path}: damaged; it holds no settings")
             return plan
     return {}
+
+
+def trained_on(checkpoint: Path) -> set[str]:
+    """The digests of a checkpoint's training questions, if its run folder is still around it."""
+    return set(read_plan(checkpoint.resolve().parent).get("trained_on", "").split())
 
 
 def find_checkpoint(folder: Path) -> tuple[Path, dict[str, Any]]:

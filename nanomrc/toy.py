@@ -1,8 +1,8 @@
 """The built-in sets: small generated questions, so that both modes run with no data.
 
-The options are drawn first and the right one is picked among them at random, so neither an
-option's words, its length nor its position gives it away. Often a wrong option appears in the
-passage too, said of somebody else, so spotting a word is not always enough.
+In the default sets a passage tells one fact about each of a few people, and there is a question
+on each of them. Every option is right for one person, so a reader that ignores the question, or
+the passage, can only guess. The three older sets can mostly be solved without the question.
 """
 
 import random
@@ -26,6 +26,30 @@ FILLER = [
     "The shops closed early.",
     "A dog barked outside.",
 ]
+
+ABOUT_PEOPLE = {  # name: a fact, its question, its words, people a passage, and passages a split
+    "toy-places": ("{} is at the {}.", "Where is {}?", PLACES, 3, (12, 20, 20)),
+    "toy-purchases": ("{} bought a {}.", "What did {} buy?", GOODS, 4, (72, 6, 6)),
+    "toy-reviews": ("{} found it {}.", "How did {} find it?", VERDICTS, 3, (100, 25, 25)),
+}
+
+
+def about_people(name: str) -> dict[str, list[Question]]:
+    fact, question, words, count, sizes = ABOUT_PEOPLE[name]
+    rng = random.Random(name)
+    splits: dict[str, list[Question]] = {"train": [], "dev": [], "test": []}
+    for (split, questions), size in zip(splits.items(), sizes):
+        for _ in range(size):
+            people, answers = rng.sample(NAMES, count), rng.sample(words, count)
+            facts, options = list(map(fact.format, people, answers)), rng.sample(answers, count)
+            for person, answer, evidence in zip(people, answers, facts):
+                label = f"{name}-{split}-{len(questions)}"
+                asked = question.format(person), options, options.index(answer)
+                questions.append(Question(label, " ".join(facts), *asked, evidence, label))
+    return splits
+
+
+# ---- The older sets
 
 # The sentences (evidence first), the question, the options and the answer.
 Draft = tuple[list[str], str, list[str], int]
@@ -71,17 +95,20 @@ def story(rng: random.Random) -> Draft:
     return sentences, f"What did {person} buy?", options, answer
 
 
-SETS = {  # name: how to write a question, and the sizes of train, dev and test
+OLDER = {  # name: how to write a question, and the sizes of train, dev and test
     "toy-opinions": (opinion, (400, 100, 100)),
     "toy-dialogues": (dialogue, (240, 100, 100)),
     "toy-passages": (story, (160, 100, 100)),
 }
+SETS = [*ABOUT_PEOPLE, *OLDER]
 
 
 @cache
 def generate(name: str) -> dict[str, list[Question]]:
     """A set's three splits. The seed is the set's name, and no passage is used twice."""
-    write, sizes = SETS[name]
+    if name in ABOUT_PEOPLE:
+        return about_people(name)
+    write, sizes = OLDER[name]
     rng = random.Random(name)
     seen: set[frozenset[str]] = set()
     splits: dict[str, list[Question]] = {"train": [], "dev": [], "test": []}

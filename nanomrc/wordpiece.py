@@ -9,11 +9,11 @@ import string
 import unicodedata
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
-from nanomrc import storage
+from nanomrc import storage, vocabulary
 from nanomrc.errors import InputError
 
-VOCABULARY, SETTINGS = "vocab.txt", "tokenizer_config.json"
 LONGEST_WORD = 100  # BERT calls anything longer unknown
 CHINESE = re.compile(
     "[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
@@ -22,13 +22,13 @@ CHINESE = re.compile(
 
 
 @cache
-def clean(character: str, lower_case: bool, strip_accents: bool) -> str:
+def clean(character: str, lower_case: bool, strip_accents: bool, part_chinese: bool) -> str:
     """What one character becomes. Spaces around it make it a word."""
     if character in "\t\n\r":
         return " "
     if character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Co"):
         return ""  # control codes, and others that do not show
-    text = f" {character} " if CHINESE.match(character) else character
+    text = f" {character} " if part_chinese and CHINESE.match(character) else character
     if strip_accents:
         letters = unicodedata.normalize("NFD", text)
         text = "".join(c for c in letters if unicodedata.category(c) != "Mn")
@@ -39,8 +39,8 @@ def clean(character: str, lower_case: bool, strip_accents: bool) -> str:
 
 
 class WordPiece:
-    def __init__(self, path: Path, model: str | Path) -> None:
-        self.file = path.read_bytes()
+    def __init__(self, found: vocabulary.Found) -> None:
+        self.file = found.content
         try:
             # Not splitlines() or strip(): the Chinese vocabulary has U+2028 as a token.
             self.tokens = re.split("\r?\n", self.file.decode("utf-8-sig").rstrip("\r\n"))
@@ -51,16 +51,14 @@ class WordPiece:
             self.opt_id = self.ids["[unused1]" if "[unused1]" in self.ids else "[MASK]"]
         except (UnicodeDecodeError, KeyError) as error:
             raise InputError(
-                f"{path}: not a WordPiece vocabulary with [UNK], [CLS], [SEP] and [MASK]"
+                f"{found.path}: not a WordPiece vocabulary with [UNK], [CLS], [SEP] and [MASK]"
             ) from error
 
         no_capitals = self.ids.keys().isdisjoint(string.ascii_uppercase)
-        settings = storage.read_json(found) if (found := storage.look_for(model, SETTINGS)) else {}
-        self.settings = {
-            "do_lower_case": settings.get("do_lower_case", no_capitals),
-            "strip_accents": settings.get("strip_accents"),
-        }
-        uncased, strip_accents = self.settings.values()
+        self.settings: dict[str, Any] = {"do_lower_case": no_capitals, "strip_accents": None}
+        self.settings |= found.settings("do_lower_case", "strip_accents", "tokenize_chinese_chars")
+        uncased, strip_accents = self.settings["do_lower_case"], self.settings["strip_accents"]
+        self.part_chinese = self.settings.get("tokenize_chinese_chars", True)
         self.strip_accents = uncased if strip_accents is None else strip_accents
         # bert-base-chinese asks for no lower-casing, yet has no capitals: "DNA" would be unknown.
         self.lower_case = uncased or no_capitals
@@ -71,7 +69,8 @@ class WordPiece:
 
     def encode(self, text: str) -> list[int]:
         """Token ids. `[SEP]` typed in the text is three words, since its brackets are split off."""
-        words = "".join([clean(c, self.lower_case, self.strip_accents) for c in text]).split()
+        rules = self.lower_case, self.strip_accents, self.part_chinese
+        words = "".join([clean(character, *rules) for character in text]).split()
         return [i for word in words for i in self.cut(word)]
 
     def pieces(self, word: str) -> list[int]:
@@ -91,5 +90,5 @@ class WordPiece:
         return self.tokens[token]
 
     def save(self, folder: Path) -> None:
-        storage.write_bytes(folder / VOCABULARY, self.file)
-        storage.write_json(folder / SETTINGS, self.settings)
+        storage.write_bytes(folder / vocabulary.WORDPIECE, self.file)
+        storage.write_json(folder / vocabulary.SETTINGS, self.settings)

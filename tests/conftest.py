@@ -12,7 +12,7 @@ import transformers
 import tokenizer
 import train
 from albert import Albert
-from nanomrc import checkpoint, cli, explain, toy
+from nanomrc import checkpoint, cli, explain, formats, toy
 from nanomrc.device import Hardware
 from nanomrc.questions import Question
 
@@ -40,6 +40,10 @@ ALIKE = [replace(q, options=q.options[-2:], answer=1) for q in MIXED]  # they ca
 
 def settings(*flags):
     return cli.train_settings([str(flag) for flag in flags], train.PRESETS)
+
+
+def parse(content, file, encoding="utf-8", **flags):
+    return formats.parse(content, file, cli.FileFlags(encoding, **flags))
 
 
 def write_jsonl(path, rows):
@@ -112,7 +116,7 @@ def pictures(can_draw, monkeypatch):
 def tiny(tmp_path_factory):
     """A folder laid out like a published ALBERT, with random weights."""
     folder = tmp_path_factory.mktemp("tiny")
-    questions = [q for name in toy.SETS for q in toy.generate(name)["train"]]
+    questions = [q for name in toy.OLDER for q in toy.generate(name)["train"]]
     text = [f"{q.passage} {q.question}".lower() for q in questions]
     text += ["it is red green blue in 1931, 1931, 1931,5 or 1931 , [ ] < >"] * 100
     with (folder / "spiece.model").open("wb") as file:

@@ -136,3 +136,15 @@ def test_dropout_can_be_overridden_and_acts_only_in_training(tiny):
     assert model.config.classifier_dropout_prob == model.layers[0].attention.dropout == 0.5
     assert torch.equal(model(*batch), model(*batch))
     assert not torch.equal(model.train()(*batch), model(*batch))
+
+
+@pytest.mark.parametrize("kind", [transformers.AlbertModel, transformers.BertModel])
+def test_shards_and_a_config_with_no_family_load(tmp_path, kind):
+    reference_model(kind).save_pretrained(tmp_path / "whole")
+    reference_model(kind).save_pretrained(old := tmp_path / "old", max_shard_size="20KB")
+    config = json.loads((old / "config.json").read_text())
+    for key in ["model_type", *["embedding_size"] * (kind is transformers.BertModel)]:
+        config.pop(key)
+    (old / "config.json").write_text(json.dumps(config))
+    assert len(list(old.glob("*.safetensors"))) > 1
+    assert torch.equal(*(Albert.from_pretrained(f)(*inputs()) for f in (tmp_path / "whole", old)))

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from conftest import CHINESE, MIXED, colour_rows, results, write_jsonl
 
+import nanomrc
 import tokenizer
 from nanomrc import checks
 from nanomrc.checkpoint import new_layout
@@ -58,3 +59,26 @@ def test_a_run_makes_the_checks(run_train, tmp_path, capsys):
 def test_a_run_that_learns_nothing_says_so(run_train, capsys):
     run_train("--lr=0")
     assert "cannot be told from chance" in capsys.readouterr().err
+
+
+def test_a_cut_question_is_told_with_how_much(tok, capsys):
+    layout = new_layout(tok, "opt", 64)
+    checks.cuts(
+        "quiz", [layout(replace(QUESTION, question="a " * 100, where="row 7"))], layout, "passage"
+    )
+    options = len(tok.encode(" ".join(QUESTION.options)))
+    assert f"by up to {100 + options - 29} tokens (the first is row 7)" in capsys.readouterr().err
+
+
+def test_shared_questions_and_absent_evidence_are_told(run_train, tmp_path, capsys):
+    rows = [row | {"question": f"{i}?"} for i, row in enumerate(colour_rows(9, 0))]
+    write_jsonl(tmp_path / "train.jsonl", [rows[0] | {"evidence": "Blue."}, *rows[1:6]])
+    write_jsonl(tmp_path / "dev.jsonl", [r | {"options": r["options"][::-1]} for r in rows[4:]])
+    run = run_train("--mode=mskdts", "--data", tmp_path)
+    err = capsys.readouterr().err
+    assert "dev: 2 of 5 questions are also in the training data" in err
+    assert "in 1 of 6 questions the evidence is not in the passage" in err
+    for asked, told in [(rows, "6 of 9 questions are also"), (rows[6:], "")]:
+        nanomrc.eval_command([str(run / "control"), f"--data={write_jsonl(tmp_path / 'q', asked)}"])
+        err = capsys.readouterr().err
+        assert told in err and ("also in" in err) == bool(told)

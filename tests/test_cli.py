@@ -31,7 +31,9 @@ def test_a_flag_beats_the_preset_and_the_last_flag_wins():
         assert (parse(flags).steps, parse(flags).epochs) == length
 
 
-@pytest.mark.parametrize("flag", ["--steps 0", "--lr nan", "--dropout 1", "--temperature 0"])
+@pytest.mark.parametrize(
+    "flag", ["--steps 0", "--lr nan", "--dropout 1", "--temperature 0", "--epochs 1e308"]
+)
 def test_impossible_values_are_refused(flag, capsys):
     with pytest.raises(SystemExit):
         parse(flag)
@@ -48,3 +50,21 @@ def test_an_unknown_encoding_is_refused(name, capsys):
     with pytest.raises(SystemExit):
         parse(f"--encoding {name}")
     assert f"{name} is not a text encoding" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "flags, named",
+    [
+        ("--alpha 1 --disc-samples 3", 2),
+        ("--head cls --duma-layers 2", 1),
+        ("--mode mskdts --beta 1", 0),
+    ],
+)
+def test_a_flag_that_does_nothing_is_named(flags, named, capsys):
+    parse(flags)
+    assert capsys.readouterr().err.count("does nothing") == named
+
+
+def test_a_negative_budget_still_runs_and_is_named(run_train, capsys):
+    run_train("--micro-tokens=-1")
+    assert "--micro-tokens -1 is below zero" in capsys.readouterr().err

@@ -1,4 +1,6 @@
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 from conftest import REAL_DATA, colour_rows, needs_real_data, results, write_jsonl
@@ -67,8 +69,11 @@ def test_a_single_file_is_split_with_no_passage_on_both_sides(tmp_path, capsys):
     train, dev = datasets.hold_out(datasets.load(file), file).splits.values()
     assert not {q.id for q in train} & {q.id for q in dev}
     assert "split into 48 train and 12 dev" in capsys.readouterr().out
+    write_jsonl(tmp_path / "quiz.jsonl", [row | {"question": f"{i}?"} for i in range(5)])
+    assert [*map(len, datasets.hold_out(datasets.load(file), file).splits.values())] == [4, 1]
+    assert "one passage for both" in capsys.readouterr().out
     write_jsonl(tmp_path / "quiz.jsonl", [row] * 5)
-    with pytest.raises(InputError, match="needs two passages"):
+    with pytest.raises(InputError, match="needs two questions"):
         datasets.hold_out(datasets.load(file), file)
 
 
@@ -97,3 +102,36 @@ def test_both_commands_take_a_spreadsheet(run_train, tmp_path, capsys):
 )
 def test_the_public_sets_are_read_whole(name, expected):
     assert list(sizes(REAL_DATA / name).values()) == expected
+
+
+def test_each_splits_file_is_named_and_a_tie_refused(tmp_path, capsys):
+    (tmp_path / "train.csv").write_text("passage,question,A,B,answer\np,q,x,y,A")
+    strays = [
+        "old/train_backup.jsonl",
+        "old/test_1.jsonl",
+        "trainer_state.json",
+        "test_results.json",
+    ]
+    for name in strays:
+        write_jsonl(tmp_path / name, colour_rows(3, 0))
+    assert sizes(tmp_path) == {"train": 1} and "train is train.csv" in capsys.readouterr().out
+    write_jsonl(tmp_path / "train.jsonl", colour_rows(3, 0))
+    with pytest.raises(InputError, match="both train.csv and train.jsonl could be the train split"):
+        sizes(tmp_path)
+
+
+def test_the_parts_of_an_export_make_one_split(tmp_path):
+    row = {"article": "p", "question": "q", "options": list("wxyz"), "answer": "A"}
+    parts = ["validation/middle", "validation/high", "train-00000-of-00002", "train-00001-of-00002"]
+    for name in parts:
+        write_jsonl(tmp_path / f"{name}.jsonl", [row])
+    assert sizes(tmp_path) == {"train": 2, "dev": 2}
+    assert [q.group for q in datasets.load(str(tmp_path)).splits["dev"]] == ["high", "middle"]
+
+
+def test_a_zip_in_deflate64_is_one_line(race, tmp_path):
+    archive = Path(shutil.make_archive(tmp_path / "RACE", "zip", race))
+    content = archive.read_bytes()
+    archive.write_bytes(re.sub(rb"(?s)(PK\x01\x02.{6})\x08", b"\\1\x09", content))
+    with pytest.raises(InputError, match="RACE.zip: cannot be read as an archive.*unpack it"):
+        sizes(archive)

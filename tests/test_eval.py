@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 
 import pytest
@@ -103,3 +105,33 @@ def test_the_library_gives_what_the_command_gives(run, tmp_path, folder):
 def test_the_library_says_what_is_wrong(run, asked, message):
     with pytest.raises(nanomrc.InputError, match=message):
         nanomrc.load(run).answer(*asked)
+
+
+def test_data_that_mentions_probabilities_is_never_replaced(run, tmp_path):
+    rows = [row | {"prediction": 0, "probabilities": [1, 0]} for row in colour_rows(3, 0)]
+    file, other = (write_jsonl(tmp_path / name, rows) for name in ("q.jsonl", "other.jsonl"))
+    for destination in (file, other):
+        with pytest.raises(SystemExit, match="does not hold predictions"):
+            run_eval(run, "--data", file, "--predictions", destination)
+        assert read_jsonl(destination) == rows
+
+
+def test_predictions_as_a_sheet_keep_text_as_text(run, tmp_path):
+    rows = [
+        dict(id="007", passage="p", question="=1+1", options=["-a", "@b"], answer=0),
+        dict(id="q", passage="p", question='红, "x"\ny', options=["1/2", "3/4", "50%"]),
+    ]
+    for name in ("out.jsonl", "out.csv", "out.csv"):
+        run_eval(run, "--data", write_jsonl(tmp_path / "q", rows), "--predictions", tmp_path / name)
+    assert (content := (tmp_path / "out.csv").read_bytes()).startswith(b"\xef\xbb\xbf")
+    first, second = sheet = list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"))))
+    assert (first["id"], first["question"], second["question"]) == (
+        "'007",
+        "'=1+1",
+        rows[1]["question"],
+    )
+    for row, cells, found in zip(rows, sheet, read_jsonl(tmp_path / "out.jsonl")):
+        choice = found["prediction"]
+        assert (cells["choice"], cells["text"]) == ("ABC"[choice], f"'{row['options'][choice]}")
+        assert cells["right"] == (["yes", "no"][choice] if "answer" in row else "")
+        assert float(cells["probability B"]) == pytest.approx(found["probabilities"][1], abs=1e-6)

@@ -1,9 +1,9 @@
 import json
 
 import pytest
+from conftest import parse
 
 from nanomrc.errors import InputError
-from nanomrc.formats import parse
 
 ROW = {"passage": "p", "question": "q", "options": ["x", "y", "z"], "answer": 1}
 
@@ -86,7 +86,7 @@ def test_errors_name_the_file_the_line_and_the_cause(second_line, cause, end):
         parse(lines(ROW) + end + second_line, "my.jsonl")
 
 
-@pytest.mark.parametrize("content", [b"a,b\n1,2", b"[1, 2]", b'{"rows": []}'])
-def test_an_unknown_format_lists_the_known_ones(content):
-    with pytest.raises(InputError, match="unknown format; expected DREAM"):
+@pytest.mark.parametrize("content", [b"a,b\n1,2", b'{"a": 1, "b": 2}'])
+def test_an_unknown_format_lists_its_columns(content):
+    with pytest.raises(InputError, match=r"unknown format; .*\['a', 'b'\].*--columns"):
         parse(content, "f")

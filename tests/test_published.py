@@ -2,13 +2,12 @@ import json
 from collections import Counter
 
 import pytest
-from conftest import REAL_DATA, needs_real_data, read_jsonl, results, settings, write_jsonl
+from conftest import REAL_DATA, needs_real_data, parse, read_jsonl, results, settings, write_jsonl
 
 import eval as eval_command
 import train
 from nanomrc import datasets
 from nanomrc.checkpoint import new_layout
-from nanomrc.formats import parse
 from nanomrc.scores import Answers
 
 OPTIONS = ["是", "下雨", "什么天"]

@@ -185,3 +185,27 @@ def test_out_of_memory_can_go_on_with_smaller_micro_batches(stopped, capsys):
     go_on(run, "--micro-tokens=50")
     assert "bit for bit" in capsys.readouterr().err
     assert results(run)["settings"]["micro_tokens"] == 50
+
+
+def test_a_lost_state_never_costs_the_checkpoints(stopped):
+    run = stopped(train, "schedule", 4, crash)
+    (run / storage.STATE).unlink()
+    before = {file: file.read_bytes() for file in run.glob("*/*")}
+    with pytest.raises(SystemExit, match="state.safetensors: is missing"):
+        go_on(run)
+    assert before and before == {file: file.read_bytes() for file in run.glob("*/*")}
+
+
+def test_one_folder_takes_one_run_at_a_time(stopped, unbroken):
+    run = stopped(train, "schedule", 4, ctrl_c)
+    with storage.lock(run), pytest.raises(SystemExit, match="another run is using it"):
+        go_on(run)
+    assert go_on(run) == unbroken["multitask"]
+
+
+@pytest.mark.parametrize("damage", [None, b"", b'[1]\n{"step": \xff\n{"system": 1}\n' * 99])
+def test_a_damaged_log_costs_only_its_rows(stopped, unbroken, pictures, damage):
+    log = stopped(train, "schedule", 6, ctrl_c) / "log.jsonl"
+    log.unlink() if damage is None else log.write_bytes(damage)
+    train.main(["--resume", str(log.parent)])
+    assert results(log.parent)["accuracy"] == unbroken["multitask"]["results.json"]

@@ -4,9 +4,9 @@ import json
 from dataclasses import replace
 
 import pytest
+from conftest import parse
 
 from nanomrc.errors import InputError
-from nanomrc.formats import parse
 
 HEADER = ["id", "passage", "question", "A", "B", "C", "answer"]
 ROWS = [
@@ -77,10 +77,10 @@ def test_in_plain_tsv_a_quote_is_only_a_quote():
     [
         ("1,p,q,B,A,,A", "one option's letter and another's text"),
         ("1,p,q,x,y,,C", "the answer 'C' is not"),
-        ("1,p,q,x,y,,1", "the answer '1' is not"),
+        ("1,p,q,x,y,,1", "may count from 0 or from 1"),
         ("1,p,q,x,,z,A", "option B is empty, but a later one is not"),
         ("1,p,q,x,,,A", "two or more"),
-        ("1,,q,x,y,,A", "the passage is empty"),
+        ("1,p,,x,y,,A", "the question is empty"),
         ("1,p, with a comma,q,x,y,z,A", "more cells than the header"),
         ('1,"p,q,x,y,,A', "does not close"),
         pytest.param(f"1,{'p' * 1_000_001},q,x,y,,A", "limit of 1,000,000", id="long cell"),
@@ -93,7 +93,7 @@ def test_errors_name_the_row_as_the_spreadsheet_numbers_it(row, cause):
 
 @pytest.mark.parametrize(
     "header, cause",
-    [("text,question,A,B", "no column 'passage'"), ("passage,question,A,B,b", "'b' twice")],
+    [("passage,question,A,B,D", "skip C"), ("passage,question,A,B,b", "'b' twice")],
 )
 def test_a_faulty_header(header, cause):
     with pytest.raises(InputError, match=f"^quiz.csv, row 1: .*{cause}"):

@@ -10,8 +10,8 @@ from conftest import read_jsonl, results, write_jsonl
 
 import train
 from experiments import babi, claims, grids, rows, tables
-from experiments.intervals import Interval
 from nanomrc import datasets, storage
+from nanomrc.compare import Interval
 from nanomrc.errors import InputError
 
 SMALL = ["--steps=4", "--batch-size=4", "--max-train=16", "--max-eval=12", "--lr=3e-3"]
@@ -139,17 +139,18 @@ def test_rows_are_paired_by_seed_and_only_on_the_same_questions():
 @pytest.mark.parametrize(
     "claim, low, high, verdict",
     [
-        ("A beats B", 0.01, 0.2, "**holds**"),
-        ("A beats B", -0.01, 0.2, "cannot tell"),
-        ("A beats B", 0, 0, "cannot tell"),
-        ("A beats B", -0.2, -0.01, "**does not hold**"),
-        ("A gains little", -0.2, 0.02, "**holds**"),
-        ("A gains little", 0.01, 0.2, "cannot tell"),
-        ("A gains little", 0.03, 0.2, "**does not hold**"),
+        (claims.gain_of(2.6), 0.01, 0.2, "holds"),
+        (claims.gain_of(2.6), -0.01, 0.2, "cannot tell"),
+        (claims.gain_of(0), 0, 0, "cannot tell"),
+        (claims.gain_of(2.6), -0.02, 0.02, "does not hold"),
+        (claims.gain_of(2.6), -0.2, -0.01, "does not hold"),
+        (claims.less_than(2.6), -0.2, 0.02, "holds"),
+        (claims.less_than(2.6), 0.01, 0.2, "cannot tell"),
+        (claims.less_than(2.6), 0.03, 0.2, "does not hold"),
     ],
 )
 def test_verdicts(claim, low, high, verdict):
-    assert claims.verdict(claim, Interval((low + high) / 2, low, high)) == verdict
+    assert claim(Interval((low + high) / 2, low, high)) == verdict
 
 
 def test_the_committed_tables_are_those_of_the_committed_rows():

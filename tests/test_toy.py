@@ -1,13 +1,14 @@
-from collections import Counter
+from collections import Counter, defaultdict
 from statistics import fmean
 
 import pytest
 
 from nanomrc import scores, toy
 
-pytestmark = pytest.mark.parametrize("name", toy.SETS)
+every_set = pytest.mark.parametrize("name", toy.SETS)
 
 
+@pytest.mark.parametrize("name", toy.OLDER)
 def test_no_passage_is_used_twice_and_each_holds_its_evidence(name):
     questions = [q for split in toy.generate(name).values() for q in split]
     assert len({q.passage for q in questions}) == len(questions)
@@ -15,10 +16,12 @@ def test_no_passage_is_used_twice_and_each_holds_its_evidence(name):
         assert q.options[q.answer] in q.evidence and q.evidence in q.passage != q.evidence
 
 
+@every_set
 def test_the_same_questions_are_generated_every_time(name):
     assert toy.generate.__wrapped__(name) == toy.generate(name)
 
 
+@every_set
 def test_nothing_but_the_passage_gives_the_answer_away(name):
     splits = toy.generate(name)
     held_out = splits["dev"] + splits["test"]
@@ -32,3 +35,16 @@ def test_nothing_but_the_passage_gives_the_answer_away(name):
     floors = scores.floors(held_out)
     guessed = [fmean(guess(q) == q.options[q.answer] for q in held_out) for guess in guesses]
     assert max(*guessed, *floors.values()) < floors["chance"] + 0.1
+
+
+@pytest.mark.parametrize("name", toy.ABOUT_PEOPLE)
+def test_every_option_is_right_for_one_question_on_its_passage(name):
+    asked = defaultdict(list)
+    for split, questions in toy.generate(name).items():
+        for q in questions:
+            asked[q.passage].append(q)
+            assert (
+                q.options[q.answer] in q.evidence in q.passage and split in asked[q.passage][0].id
+            )
+    for questions in asked.values():
+        assert sorted(q.options[q.answer] for q in questions) == sorted(questions[0].options)

@@ -235,3 +235,60 @@ def test_a_model_that_cannot_be_downloaded_is_a_one_line_error(tmp_path):
     assert done.returncode == 1 and not (tmp_path / "run").exists()
     [line] = done.stderr.splitlines()
     assert line.startswith("error: no/model: not a folder, and cannot be downloaded")
+
+
+@pytest.fixture(scope="module")
+def trained(run_train):
+    return run_train("--head=one-pass", "--duma-layers=2", "--steps=200", "--max-len=64")
+
+
+def go_on_from(run, colours, out, *flags):
+    usual = [f"--init={run}", f"--data={colours}", f"--out={out}", "--steps=4", "--precision=fp32"]
+    train.main([*usual, "--device=cpu", *flags])
+
+
+def test_init_starts_from_the_whole_reader_and_keeps_it_if_training_harms(
+    trained, colours, tmp_path
+):
+    go_on_from(trained, colours, tmp_path, "--lr=1")
+    first, *later = logged(tmp_path, "multitask", "dev_accuracy")
+    assert first == results(trained)["accuracy"]["multitask"]["dev"] > max(later)
+    assert same_weights(tmp_path / "best", trained / "best")
+    assert [results(tmp_path)["settings"][k] for k in ("head", "duma_layers", "max_len")] == [
+        "one-pass",
+        2,
+        64,
+    ]
+
+
+def test_a_flag_that_conflicts_with_init_is_refused(trained, tiny, tiny_bert, colours, tmp_path):
+    for flag in ("--head=cls", f"--model={tiny_bert}", "--duma-layers=1"):
+        with pytest.raises(SystemExit, match=f"{flag.split('=')[0]} .* conflicts with --init"):
+            go_on_from(trained / "best", colours, tmp_path, flag)
+    go_on_from(trained / "best", colours, tmp_path, "--head=one-pass", f"--model={tiny}")
+
+
+@pytest.mark.parametrize("folder", ["", "best"])
+def test_a_run_as_the_model_gives_its_encoder_and_says_so(trained, run_train, capsys, folder):
+    run = run_train("--model", trained / folder, "--lr=0")
+    assert f"--init {trained / folder}" in capsys.readouterr().err
+    old, new = (load_file(f / "best" / "model.safetensors") for f in (trained, run))
+    assert all(torch.equal(old[name], new[name]) == name.startswith("albert.") for name in new)
+
+
+def test_an_unknown_head_is_refused(trained, colours, tmp_path):
+    config = shutil.copytree(trained / "best", tmp_path / "copy") / "config.json"
+    config.write_text(config.read_text().replace("one-pass", "two-pass"))
+    with pytest.raises(SystemExit, match="unknown head 'two-pass'"):
+        go_on_from(config.parent, colours, tmp_path / "out")
+    with pytest.raises(SystemExit, match="unknown head 'two-pass'"):
+        eval_command.main([str(config.parent), f"--data={colours}"])
+
+
+def test_warmup_and_weight_decay_reach_the_optimiser(run_train):
+    plain, decayed = (run_train("--warmup=0.5", "--weight-decay", decay) for decay in (0, 50))
+    assert logged(plain, "multitask", "lr") == pytest.approx([1.5e-3, 3e-3, 2e-3, 1e-3])
+    a, b = (
+        load_file(run / "best/model.safetensors")["classifier.weight"] for run in (plain, decayed)
+    )
+    assert b.norm() < 0.9 * a.norm()

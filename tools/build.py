@@ -29,6 +29,7 @@ class BuildInsidePackage(build_py):
         for path in [*(Path(f"{name}.py") for name in modules), *Path("nanomrc").glob("*.py")]:
             source = qualified(path.read_text("utf-8"), modules)
             (built / "nanomrc" / path.name).write_text(source, "utf-8")
+        self.copy_file("nanomrc/report.html", str(built / "nanomrc"))
         for name in RELEASED:
             (built / f"{name}.py").write_text(f"from nanomrc.{name} import *\n", "utf-8")
         self.distribution.py_modules = RELEASED  # for the wheel's own list of its names

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from conftest import results
+
+import nanomrc
+from nanomrc.compare import paired, t_975
+from nanomrc.questions import Question, passage_numbers
+
+
+def test_t_matches_the_printed_table():
+    found = [t_975(freedom) for freedom in (1, 2, 4, 30, 1000)]
+    assert found == pytest.approx([12.706, 4.303, 2.776, 2.042, 1.962], abs=2e-3)
+
+
+def simulated(rng, seeds, passages, by_seed, by_passage):
+    """Right and wrong answers of two systems, of which the first is truly 5 points better."""
+    shared = rng.uniform(-0.1, 0.1, len(passages))  # hard questions are hard for both
+    luck = rng.normal(0, by_seed / 3**0.5, (seeds, 1))
+    taste = rng.uniform(-by_passage, by_passage, passages.max() + 1)[passages]
+    a, b = rng.random((2, seeds, len(passages)))
+    return (a < 0.5 + shared + luck + taste).astype(int) - (b < 0.45 + shared)
+
+
+@pytest.mark.parametrize("seeds, per_passage", [(3, 1), (3, 8), (5, 8), (10, 8)])
+@pytest.mark.parametrize("by_seed, by_passage", [(0, 0), (0.25, 0), (0, 0.4), (0.1, 0.3)])
+def test_coverage_whether_seeds_or_passages_vary(seeds, per_passage, by_seed, by_passage):
+    rng, passages = np.random.default_rng(0), np.arange(200) // per_passage
+    draws = (simulated(rng, seeds, passages, by_seed, by_passage) for _ in range(600))
+    found = [paired(differences, passages) for differences in draws]
+    covered = np.mean([i.low <= 0.05 <= i.high for i in found])
+    assert 0.92 < covered < (1 if seeds == 3 else 0.99)  # 95%, give or take the trials' noise
+    # Nor is it covered by being absurdly wide. With three seeds, t alone is 2.2 times z.
+    ideal = 2 * 1.96 * np.std([i.mean for i in found])
+    assert np.mean([i.high - i.low for i in found]) < (2.5 if seeds == 3 else 1.7) * ideal
+
+
+def test_identical_seeds_leave_the_questions_margin():
+    interval = paired(np.tile([1, 0, 0, -1] * 25, (3, 1)), np.arange(100))
+    assert interval.mean == 0
+    assert interval.high == pytest.approx(1.984 * (50 / 99 / 100) ** 0.5, abs=1e-4)
+    assert str(interval) == "+0.0 (-14.1 to +14.1)"
+
+
+def test_a_story_that_grows_is_one_passage():
+    texts = ["A.", "A. B.", "A. B. C.", "D.", "E.", "D.", "", ""]
+    questions = [Question(0, text, f"{i}?", ["x", "y"]) for i, text in enumerate(texts)]
+    assert passage_numbers(questions) == [0, 0, 0, 1, 2, 1, 3, 4]
+
+
+def compare(ours, theirs, *flags):
+    nanomrc.eval_command([*map(str, ["--compare", *ours, "--against", *theirs, *flags])])
+
+
+def test_the_command_finds_a_gain_and_its_opposite(run_train, capsys):
+    trained = [run_train("--steps=200", "--seed", seed) for seed in (1, 2, 3)]
+    untrained = [run_train("--steps=1", "--lr=0", "--seed", seed) for seed in (3, 1, 2)]
+    for split in ("dev", "test"):
+        capsys.readouterr()
+        compare(trained, untrained, "--split", split)
+        a, b = (
+            np.mean([results(run)["accuracy"]["multitask"][split] for run in side])
+            for side in (trained, untrained)
+        )
+        out = capsys.readouterr().out
+        assert f"interval: {100 * (a - b):+.1f} (" in out and out.endswith(": holds\n")
+    compare(untrained, trained)
+    assert capsys.readouterr().out.endswith(": does not hold\n")
+    compare(trained[:1], untrained[:1])
+    assert "cannot tell\nOne seed is too few" in capsys.readouterr().out
+
+
+def test_systems_are_named_and_unlike_runs_refused(run_train, capsys):
+    run, fewer = run_train("--mode=mskdts"), run_train("--max-eval=9", "--no-test")
+    compare([run], [run / "control"])
+    assert (
+        f"{results(run)['accuracy']['control']['dev']:.1%}  {run / 'control'}"
+        in capsys.readouterr().out
+    )
+    for ours, theirs, flags, message in [
+        ([run], [fewer], [], "scored on different questions"),
+        ([run], [fewer], ["--split=test"], "has no test answers"),
+        ([run], [run / "nobody"], [], "its systems are teacher, student"),
+        ([run, run], [run / "control"] * 2, [], "has --seed 0, like another"),
+        ([run, run], [run], [], "2 runs against 1"),
+        ([run], [run.parent / "none"], [], "not a finished run"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            compare(ours, theirs, *flags)
