@@ -5,8 +5,10 @@
 Leave both out and it is BERT again, so this file loads BERT's weights too.
 
 Shape letters, here and in the other modules:
-    B rows of a batch    U options of a question    T tokens of a sequence, with its padding
+    B rows of a batch    U options of a question    S sequences of a question: U, or 1
+    T tokens of a sequence, with its padding; P of its passage; Q of a question with one option
     H hidden width       A attention heads          E embedding width
+    F width of an option's features: H, or 2H from DUMA
 """
 
 from collections.abc import Callable
@@ -63,13 +65,16 @@ class Config:
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, dropout: float = 0.0) -> Tensor:
-    """softmax(Q Kᵀ / √d) V, for q, k and v of (B, A, T, d). `mask` is False where not to look."""
+    """softmax(q kᵀ / √d) v, for q (B, A, Tq, d), and k and v (B, A, Tk, d).
+
+    `mask` is False where not to look. In DUMA, every shape has B, U in place of B.
+    """
     scale = 1 / q.shape[-1] ** 0.5
     penalty = torch.where(mask, 0.0, -1e4).to(q.dtype)  # not -inf: an empty text would give NaN
     if q.device.type in FUSED_ATTENTION:
         return F.scaled_dot_product_attention(q, k, v, penalty, dropout, scale=scale)
-    scores = (q * scale) @ k.mT + penalty  # (B, A, T, T)
-    return F.dropout(scores.softmax(-1), dropout) @ v  # (B, A, T, d)
+    scores = (q * scale) @ k.mT + penalty  # (B, A, Tq, Tk)
+    return F.dropout(scores.softmax(-1), dropout) @ v  # (B, A, Tq, d)
 
 
 class Attention(nn.Module):

@@ -110,7 +110,7 @@ class OptionsTogether(Layout):
 
 
 def pad(rows: Sequence[Sequence[int] | ndarray], multiple: int) -> ndarray:
-    """Rows of different lengths as one array, with -1 as padding, `multiple` times some width."""
+    """Rows of different lengths as one array, padded with -1. The width is rounded up."""
     width = multiple * math.ceil(max(1, *map(len, rows)) / multiple)
     padded = np.full((len(rows), width), -1, np.int64)
     for i, row in enumerate(rows):
@@ -123,7 +123,8 @@ class Batch:
 
     def __init__(self, examples: list[Example], hardware: Hardware) -> None:
         self.examples, self.hardware = examples, hardware
-        B, send, multiple = len(examples), hardware.send, hardware.length_multiple
+        B, multiple = len(examples), hardware.length_multiple
+        send = hardware.send  # from an array to a tensor on the device
         ids = pad([ids for example in examples for ids in example.sequences], multiple)
         ids = ids.reshape(B, -1, ids.shape[1])  # (B, S, T)
         real, places = ids >= 0, np.arange(ids.shape[2])

@@ -51,14 +51,14 @@ class Discriminator(nn.Module):
         self.requires_grad_(False)  # frozen, except inside `learn`
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.mlp(features).squeeze(-1)  # (B, U, H) -> (B, U)
+        return self.mlp(features).squeeze(-1)  # (B, U, F) -> (B, U)
 
     def accuracy(self, teacher: list[Tensor], student: list[Tensor]) -> float:
         right = torch.cat([self(torch.cat(teacher)) > 0, self(torch.cat(student)) <= 0])
         return right.float().mean().item()
 
     def learn(self, teacher: list[Tensor], student: list[Tensor], size: int, passes: int) -> None:
-        """Train on each question's features (U, H), `size` questions a step."""
+        """Train on each question's features (U, F), `size` questions a step."""
         self.requires_grad_(True)  # Algorithm 1, line 8: unfreeze D
         for _ in range(passes):
             for i in range(0, len(teacher), size):
@@ -80,6 +80,7 @@ class TeacherCache:
         self, teacher: Reader, evidence: list[Example], documents: list[Example], hardware: Hardware
     ) -> None:
         self.hardware = hardware
+        # `spread` shares the questions among torchrun's processes. In one, it just calls `read`.
         outputs = spread(lambda part: read(teacher, part, hardware, "teacher's targets"), evidence)
         self.outputs = dict(zip(documents, outputs, strict=True))
 

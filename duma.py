@@ -3,7 +3,7 @@
 Having read everything once, look back at the passage with the option in mind, and back at the
 option with the passage in mind. Summarise both looks.
 
-The passage has P tokens. The query, which is the question with one option, has Q.
+"Query" here is the question with one option. In the attention, each side asks in its turn.
 """
 
 import torch

@@ -22,7 +22,11 @@ def pick(x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
 class Reader(nn.Module):
     """No weight depends on the number of options, so one reader serves every task.
 
-    `head` is "duma" (Wan), "opt" (Yu et al.) or "cls", the usual baseline.
+    head        layout            features
+    "duma"      OptionsApart      co-attention (Wan)
+    "cls"       OptionsApart      the [CLS] state, the usual baseline
+    "opt"       OptionsTogether   the [OPT] states (Yu et al.)
+    "one-pass"  its own           co-attention; nanomrc/one_pass.py replaces `encode`
     """
 
     def __init__(self, encoder: Albert, head: str, duma_layers: int = 1) -> None:
@@ -43,14 +47,15 @@ class Reader(nn.Module):
         return self.encoder(*inputs).unflatten(0, batch.ids.shape[:2])
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Logits (B, U), and the features that they come from: (B, U, H), or DUMA's (B, U, 2H)."""
+        """Logits (B, U), and the features (B, U, F) that they come from."""
         x = self.encode(batch)
         if self.duma:  # split the states in two, leaving out [CLS] and [SEP]
             passage, in_passage = pick(x, batch.passage)  # (B, U, P, H)
             query, in_query = pick(x, batch.options)  # (B, U, Q, H)
             features = self.duma(passage, in_passage, query, in_query)
         elif self.head == "opt":  # each option's [OPT] state: f^o in Eq. 1
-            features = pick(x, batch.options)[0][:, :, 0]
+            states, _ = pick(x, batch.options)  # (B, U, 1, H), and perhaps padding
+            features = states[:, :, 0]
         else:  # each sequence's [CLS] state, through the pretrained pooler
             assert self.encoder.pooler
             features = self.encoder.pooler(x[:, :, 0]).tanh().float()
@@ -63,7 +68,7 @@ class Reader(nn.Module):
 def read(
     reader: Reader, examples: list[Example], hardware: Hardware, label: str | None = None
 ) -> list[tuple[Tensor, Tensor]]:
-    """Each example's logits (U,) and features (U, H), with no dropout and no gradient."""
+    """Each example's logits (U,) and features (U, F), with no dropout and no gradient."""
     reader.eval()
     outputs: dict[Example, tuple[Tensor, Tensor]] = {}
     bar = tqdm(desc=label, total=len(examples), unit="question", leave=False, disable=not label)

@@ -24,6 +24,7 @@ from nanomrc.run import Run
 from nanomrc.stopping import STOP
 
 # ---- The settings. --mode and --preset choose a row of PRESETS, and any other flag overrides it.
+# `Settings` in nanomrc/cli.py lists them all, as `python train.py --help` does.
 
 WAN: dict[str, Any] = dict(
     model="albert/albert-xxlarge-v2",
@@ -64,7 +65,7 @@ QUICK_YU = dict(data=["toy-reviews"], max_train=800, prefer_passage=160)
 QUICK_D = dict(refresh_every=None, disc_samples=64, disc_lr=2e-4, disc_passes=5)
 
 # Ours, for a reader of real text in the least time. It encodes each passage once, and takes the
-# shortest. Its new head starts with no opinion, and learns ten times as fast as the encoder.
+# shortest. Its classifier starts at zero, and its head learns ten times as fast as the encoder.
 FAST = dict(data=["dream"], head="one-pass", batch_size=16, dropout=0.0, max_eval=400)
 FAST |= dict(max_train=3600, prefer_passage=80, zero_classifier=True, head_boost=10.0)
 
@@ -80,7 +81,7 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
 
 
 def cross_entropy(batch: Batch, logits: Tensor, features: Tensor) -> Tensor:
-    """Eq. 3 and 4: -log p(the right option), averaged over questions."""
+    """Yu et al.'s Eq. 3 and 4: -log p(the right option), averaged over questions."""
     return F.cross_entropy(logits, batch.answers)
 
 
@@ -118,7 +119,9 @@ def fit(
         return run.load_best(system, reader, tasks)
     steps = tasks.steps(s)
     eval_every = s.eval_every or math.ceil(steps / 2)
-    evaluations = [*range(0 if s.init and phase == 1 else eval_every, steps, eval_every), steps]
+    evaluations = [*range(eval_every, steps, eval_every), steps]
+    if s.init and phase == 1:  # a trained reader is scored as it comes, and may stay the best
+        evaluations.insert(0, 0)
 
     optimizer = adamw(reader, s.weight_decay, s.head_boost)
     scaler = hardware.scaler()  # it does nothing, except in fp16
@@ -138,11 +141,13 @@ def fit(
     batches = sample_batches(tasks.train, s.batch_size, seed=f"{s.seed} {phase}")
     batches = islice(batches, state.step, None)
 
-    # The first time round takes no step. It only does what is due before one, such as line 1.
+    # Lines 3 and 12: "repeat until convergence" is a fixed number of steps here. The first time
+    # round takes none: it only does what is due beforehand, such as the first training of D.
     for step in range(state.step, steps + 1):
         if step > state.step:
-            # Lines 4 to 6: the reader learns. Its batch goes through in parts that fit the memory.
-            model.train()
+            # Lines 4 to 6: the reader learns. D is frozen outside its own turn, and the student
+            # only within it. The batch goes through in groups that fit the memory.
+            model.train()  # dropout on
             examples = next(batches)
             mine, weight = device.share(examples)  # in one process: all, and 1 / their number
             device.vary_dropout(s.seed, phase, step)  # in one process: nothing
@@ -152,7 +157,7 @@ def fit(
                 device.exchange_gradients(model, group is groups[-1])  # for DDP: once a step
                 batch = Batch(group, hardware)
                 with hardware.autocast():
-                    logits, features = model(batch)  # forward: (B, U) and (B, U, H)
+                    logits, features = model(batch)  # forward: (B, U) and (B, U, F)
                 loss, terms = objective(batch, logits, features), {}  # Eq. 3 or 4
                 if teacher:
                     afl = afl_loss(D(features))  # Eq. 6
@@ -176,8 +181,8 @@ def fit(
             run.log_step(system, step, lr, sum(example.tokens for example in examples), losses)
 
         # Evaluate, keep the best, save, stop.
-        due = step in evaluations[len(state.scores) :]
-        if due and (dev := STOP.may_cut_short(predict, reader, tasks.scored["dev"], hardware)):
+        due = step in evaluations[len(state.scores) :]  # those that are not yet done
+        if due and (dev := STOP.none_if_stopped(predict, reader, tasks.scored["dev"], hardware)):
             state.scores.append(dev.accuracy)
             run.log_score(system, step, dev)
             if dev.accuracy == max(state.scores):
@@ -212,8 +217,9 @@ def score(run: Run, system: str, reader: Reader, tasks: Tasks) -> None:
 
 def multitask(run: Run) -> None:
     """Wan (2020). Every weight is shared; the tasks differ only in the batches that they supply."""
-    tasks = run.lay_out("passage")
-    reader = fit(run, "multitask", run.new_reader(), tasks)
+    tasks = run.lay_out("passage")  # every question, through the head's Layout (data.py)
+    reader = run.new_reader()  # a Reader (model.py), from the pretrained encoder
+    fit(run, "multitask", reader, tasks)
     score(run, "multitask", reader, tasks)
 
 

@@ -170,7 +170,10 @@ def csv_records(text: str, file: str, renames: Renames) -> Records:
         for mark in ",;\t|"
     ]
     headers = (t for t in tries if is_header(t[1].split(t[2]), renames))
-    top, header, mark = next(headers, max(tries[:4], key=lambda t: t[1].count(t[2])))
+    found = next(headers, None)
+    if not found and ".json" in PurePath(file).suffix.lower():
+        return json_records(text, file)  # which will say what is wrong
+    top, header, mark = found or max(tries[:4], key=lambda t: t[1].count(t[2]))
     number, taken = top + 1, list[str]()
 
     def lines() -> Iterator[str]:

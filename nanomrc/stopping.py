@@ -53,7 +53,7 @@ class Stop:
         if self.asked():
             raise KeyboardInterrupt
 
-    def may_cut_short(self, work: Callable[..., Result], *arguments: Any) -> Result | None:
+    def none_if_stopped(self, work: Callable[..., Result], *arguments: Any) -> Result | None:
         """The result of slow work that can be done again later, or None if a signal comes first."""
         try:
             self.waits = False

@@ -1,12 +1,12 @@
 """The built-in sets: small generated questions, so that both modes run with no data.
 
-In the default sets a passage tells one fact about each of a few people, and there is a question
-on each of them. Every option is right for one person, so a reader that ignores the question, or
-the passage, can only guess. The three older sets can mostly be solved without the question.
+In the default sets each option is the answer to one of a passage's questions, so a reader that
+ignores the question, or the passage, can only guess. The older sets hardly need the question.
 """
 
 import random
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 from nanomrc.questions import Question
 
@@ -16,6 +16,7 @@ VERDICTS = "wonderful terrible boring excellent strange lovely awful ordinary pe
 PLACES = "library station market beach office park bank school hospital airport".split()
 DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
 GOODS = "lamp bicycle camera jacket ticket clock guitar basket mirror kettle".split()
+GOOD, BAD = ["wonderful", "excellent", "lovely"], ["terrible", "awful", "boring"]
 FILLER = [
     "It rained all morning.",
     "The bus was late.",
@@ -27,25 +28,50 @@ FILLER = [
     "A dog barked outside.",
 ]
 
-ABOUT_PEOPLE = {  # name: a fact, its question, its words, people a passage, and passages a split
-    "toy-places": ("{} is at the {}.", "Where is {}?", PLACES, 3, (12, 20, 20)),
-    "toy-purchases": ("{} bought a {}.", "What did {} buy?", GOODS, 4, (72, 6, 6)),
-    "toy-reviews": ("{} found it {}.", "How did {} find it?", VERDICTS, 3, (100, 25, 25)),
+# A passage's sentences; the options; and a question for each option, with its evidence.
+Passage = tuple[list[str], list[str], list[tuple[str, str]]]
+
+
+def people(fact: str, question: str, words: list[str], count: int, rng: random.Random) -> Passage:
+    names, options = rng.sample(NAMES, count), rng.sample(words, count)
+    facts = list(map(fact.format, names, options))
+    return rng.sample(facts, count), options, list(zip(map(question.format, names), facts))
+
+
+def review(rng: random.Random) -> Passage:
+    """Like ReCO's opinion questions. No sentence settles the third, so any is its evidence."""
+    liked, disliked, _ = things = rng.sample(THINGS, 3)
+    facts = [f"The {liked} was {rng.choice(GOOD)}.", f"The {disliked} was {rng.choice(BAD)}."]
+    asked = zip((f"Was the {thing} good?" for thing in things), [*facts, rng.choice(facts)])
+    return rng.sample(facts, 2), ["yes", "no", "unknown"], list(asked)
+
+
+NEWER: dict[str, tuple[Callable[[random.Random], Passage], tuple[int, ...]]] = {
+    # name: how to write a passage, and the questions in train, dev and test
+    "toy-places": (partial(people, "{} is at the {}.", "Where is {}?", PLACES, 3), (36, 60, 60)),
+    "toy-purchases": (
+        partial(people, "{} bought a {}.", "What did {} buy?", GOODS, 4),
+        (288, 24, 24),
+    ),
+    "toy-reviews": (review, (300, 75, 75)),
 }
 
 
-def about_people(name: str) -> dict[str, list[Question]]:
-    fact, question, words, count, sizes = ABOUT_PEOPLE[name]
-    rng = random.Random(name)
+def generate_newer(name: str) -> dict[str, list[Question]]:
+    (write, sizes), rng, seen = NEWER[name], random.Random(name), set()
     splits: dict[str, list[Question]] = {"train": [], "dev": [], "test": []}
     for (split, questions), size in zip(splits.items(), sizes):
-        for _ in range(size):
-            people, answers = rng.sample(NAMES, count), rng.sample(words, count)
-            facts, options = list(map(fact.format, people, answers)), rng.sample(answers, count)
-            for person, answer, evidence in zip(people, answers, facts):
+        while len(questions) < size:
+            sentences, options, asked = write(rng)
+            if frozenset(sentences) in seen:
+                continue
+            seen.add(frozenset(sentences))
+            # With no easy reviews to start on, a student stays at chance for all of a quick run.
+            easy = write is review and split == "train" and len(questions) % 9 == 0
+            for answer, (text, evidence) in enumerate(asked):
                 label = f"{name}-{split}-{len(questions)}"
-                asked = question.format(person), options, options.index(answer)
-                questions.append(Question(label, " ".join(facts), *asked, evidence, label))
+                passage = evidence if easy else " ".join(sentences)
+                questions.append(Question(label, passage, text, options, answer, evidence, label))
     return splits
 
 
@@ -100,14 +126,14 @@ OLDER = {  # name: how to write a question, and the sizes of train, dev and test
     "toy-dialogues": (dialogue, (240, 100, 100)),
     "toy-passages": (story, (160, 100, 100)),
 }
-SETS = [*ABOUT_PEOPLE, *OLDER]
+SETS = [*NEWER, *OLDER]
 
 
 @cache
 def generate(name: str) -> dict[str, list[Question]]:
     """A set's three splits. The seed is the set's name, and no passage is used twice."""
-    if name in ABOUT_PEOPLE:
-        return about_people(name)
+    if name in NEWER:
+        return generate_newer(name)
     write, sizes = OLDER[name]
     rng = random.Random(name)
     seen: set[frozenset[str]] = set()

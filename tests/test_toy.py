@@ -37,14 +37,13 @@ def test_nothing_but_the_passage_gives_the_answer_away(name):
     assert max(*guessed, *floors.values()) < floors["chance"] + 0.1
 
 
-@pytest.mark.parametrize("name", toy.ABOUT_PEOPLE)
+@pytest.mark.parametrize("name", toy.NEWER)
 def test_every_option_is_right_for_one_question_on_its_passage(name):
     asked = defaultdict(list)
-    for split, questions in toy.generate(name).items():
-        for q in questions:
-            asked[q.passage].append(q)
-            assert (
-                q.options[q.answer] in q.evidence in q.passage and split in asked[q.passage][0].id
-            )
+    splits = toy.generate(name)
+    trained = {q.passage for q in splits["train"]}
+    for q in splits["dev"] + splits["test"]:
+        asked[q.passage].append(q)
+        assert q.evidence in q.passage != q.evidence and q.passage not in trained
     for questions in asked.values():
         assert sorted(q.options[q.answer] for q in questions) == sorted(questions[0].options)
