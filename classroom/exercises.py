@@ -1,4 +1,4 @@
-"""Write these four functions, and check them with: python -m pytest classroom"""
+"""Four functions to write. `python -m classroom.start` puts your own copy in work/."""
 
 from torch import Tensor
 

@@ -1,13 +1,21 @@
-"""Draw the lessons' pictures into docs/pictures, from the demos and from lesson 1's run."""
+"""Draw the lessons' pictures into docs/pictures. Two of them come from lesson 1's run."""
 
 import argparse
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from classroom import demos
-from nanomrc import plots, storage
+import nanomrc
+from albert import Albert, Config
+from data import sample_batches
+from distill import Discriminator, afl_loss
+from experiments import rows
+from nanomrc import explain, plots, questions, storage
 from nanomrc.errors import one_line_errors
 from nanomrc.plots import BLUE, COLOURS, canvas, svg
 
@@ -20,9 +28,48 @@ def floors(run: Path) -> bytes:
 
 
 @svg
+def co_attention(run: Path) -> Figure:
+    trained, figure = nanomrc.load(run, precision="fp32"), Figure((9, 4.6))
+    passage = "Emma is at the bank. Oscar is at the beach. Nina is at the school."
+    reader, layout, hardware = trained.reader, trained.saved.layout, trained.hardware
+    tops, bottoms = figure.subplots(2, 2, sharey="row")
+    for option, (name, top, bottom) in enumerate(zip(["Emma", "Oscar"], tops, bottoms)):
+        q = questions.typed((passage, f"Where is {name}?", ["bank", "beach", "school"]), name)
+        words, _, (_, read) = explain.co_attention(reader, layout, layout(q), option, hardware)
+        top.bar(range(len(words)), read.mean(1), color=BLUE)
+        top.axhline(1 / len(words), color="#555555", linestyle=":")
+        top.set_xticks(range(len(words)), words, rotation=90)
+        top.set_title(f"{q.question} {q.options[option]}")
+        sentences, falls = zip(*explain.leave_each_out(reader, layout, q, hardware))
+        bottom.bar(
+            [s.replace(" at ", " at\n") for s in sentences], falls, color=COLOURS["distilled"]
+        )
+    tops[0].set_ylabel("share of attention\n(dotted: even)")
+    bottoms[0].set_ylabel("fall in the answer's\nprobability without it")
+    for axes in (tops[0], bottoms[0]):
+        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    return figure
+
+
+@svg
 def sizes() -> Figure:
     figure, axes = canvas("Parameters", "millions", 2.2)
-    found = demos.sizes()
+
+    def count(config: Config) -> list[int]:
+        with torch.device("meta"):  # shapes, and no memory
+            model = Albert(config, pooler=False)
+        layers = sum(p.numel() for p in model.layers.parameters())
+        return [sum(p.numel() for p in model.parameters()) - layers, layers]
+
+    config = Config.from_pretrained("albert/albert-base-v2")
+    narrow, shared = count(config)
+    wide, unshared = count(replace(config, model_type="bert", embedding_size=config.hidden_size))
+    found = {
+        "neither idea: BERT": [wide, unshared],
+        "narrow embeddings": [narrow, unshared],
+        "one shared layer": [wide, shared],
+        "both: ALBERT": [narrow, shared],
+    }
     embeddings, layers = ([parts[i] / 1e6 for parts in found.values()] for i in (0, 1))
     axes.barh(list(found), embeddings, color=COLOURS["distilled"], label="embeddings")
     axes.barh(list(found), layers, left=embeddings, color=BLUE, label="layers")
@@ -34,7 +81,8 @@ def sizes() -> Figure:
 @svg
 def sampling() -> Figure:
     figure, axes = canvas("Which set each batch comes from", "step", 1.6)
-    order = demos.sampling()[:200]
+    tasks: list[Any] = [["D"] * 6_116, ["r"] * 87_866]
+    order = [str(batch[0]) for batch in islice(sample_batches(tasks, 24, seed="0"), 200)]
     steps = [[i for i, letter in enumerate(order, 1) if letter == task] for task in "rD"]
     axes.eventplot(steps, colors=[BLUE, COLOURS["distilled"]], linewidths=0.8, linelengths=0.8)
     axes.set_yticks([0, 1], ["RACE", "DREAM"])
@@ -44,7 +92,7 @@ def sampling() -> Figure:
 @svg
 def temperature() -> Figure:
     figure, axes = canvas("softmax([4, 0, 0] / Ω)", height=2.2)
-    targets = demos.temperature()
+    targets = {omega: (torch.tensor([4.0, 0, 0]) / omega).softmax(0) for omega in (1, 2, 4, 8)}
     for i, target in enumerate(targets.values()):
         axes.bar([i - 0.25, i, i + 0.25], target, 0.22, color=[COLOURS["teacher"], "#aaa", "#aaa"])
     axes.set_xticks(range(len(targets)), [f"Ω = {omega:g}" for omega in targets])
@@ -54,7 +102,18 @@ def temperature() -> Figure:
 @svg
 def game() -> Figure:
     figure, axes = canvas("The student's features, pulled by AFL alone")
-    teacher, student, path = demos.game()
+    torch.manual_seed(0)
+    teacher, student = torch.randn(1000, 2), torch.randn(1000, 2) + torch.tensor([5.0, 2.0])
+    shift, centres = torch.zeros(2, requires_grad=True), []
+    optimizer, D = torch.optim.Adam([shift], 0.05), Discriminator(2, 16, 0.02, torch.device("cpu"))
+    for step in range(401):
+        if step % 5 == 0:
+            D.learn([teacher], [student + shift.detach()], size=1, passes=20)
+        centres.append(student.mean(0) + shift.detach())
+        afl_loss(D(student + shift)).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    path = torch.stack(centres)
     for name, (x, y) in {"teacher": teacher[:150].T, "student": student[:150].T}.items():
         axes.scatter(x, y, 8, color=COLOURS[name], label=name, alpha=0.6)
     axes.plot(path[:, 0], path[:, 1], color=COLOURS["distilled"], label="the path of its centre")
@@ -65,9 +124,11 @@ def game() -> Figure:
 
 @svg
 def gain() -> Figure:
-    figure, axes = canvas("babi10 (generated): a line for each seed")
-    runs = demos.gain()
+    figure, axes = canvas("bAbI (generated): a line for each seed")
+    found = rows.read(Path(rows.__file__).parent / "results" / "babi10.jsonl")
+    found.sort(key=lambda row: row["seed"])
     systems = ["student", "control", "distilled", "teacher"]
+    runs = {system: [row for row in found if row["system"] == system] for system in systems}
     for seed in zip(*(runs[system] for system in systems)):
         accuracies = [row["accuracy"] for row in seed]
         axes.plot(systems, accuracies, color="#bbbbbb", linewidth=1, zorder=1)
@@ -83,12 +144,12 @@ def gain() -> Figure:
 @one_line_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m classroom.pictures", description=__doc__)
-    parser.add_argument("run", type=Path, help="lesson 1's run, once lesson 3 has drawn in it")
+    parser.add_argument("run", type=Path, help="lesson 1's run")
     parser.add_argument("--out", type=Path, default=Path("docs/pictures"))
     args = parser.parse_args(argv)
     found = {draw.__name__: draw() for draw in (sizes, sampling, temperature, game, gain)}
     found["floors"] = floors(args.run)
-    found["co-attention"] = (args.run / "co-attention.svg").read_bytes()
+    found["co-attention"] = co_attention(args.run)
     for name, picture in found.items():
         storage.write_bytes(args.out / f"{name}.svg", picture)
 

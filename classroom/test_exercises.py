@@ -1,9 +1,14 @@
-"""The checks of exercises.py. They fail until you have written its functions."""
+"""The checks of work/exercises.py. They fail until you have written its functions."""
+
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 import torch
 
-from classroom import exercises
+exercises = import_module(
+    "work.exercises" if Path("work/exercises.py").exists() else "classroom.exercises"
+)
 
 
 def test_attention():

@@ -270,7 +270,7 @@ def sheet_records(table: Iterable[list[str]], file: str, first: int, renames: Re
                 continue
             if not above or not cells[question]:
                 raise InputError(f"{where}: the {'question' if above else 'passage'} is empty")
-        records.append(("row", number, {h: x for h, x in zip(headings, cells) if h.strip()}))
+        records.append(("row", number, {h: x for h, x in zip(headings, cells) if plain(h)}))
     return records
 
 

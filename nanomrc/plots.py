@@ -61,7 +61,8 @@ def canvas(title: str, x: str = "", height: float = 2.8) -> tuple[Figure, Axes]:
 @svg
 def accuracies(title: str, found: dict[str, float], floors: dict[str, float], n: int) -> Figure:
     rows = found | floors
-    figure, axes = canvas(label(title, 28), "accuracy, with its 95% interval", 1 + 0.3 * len(rows))
+    figure, axes = canvas("", "accuracy, with its 95% interval", 1 + 0.3 * len(rows))
+    figure.suptitle(label(title), size="medium")  # over the labels too, which leave the axes narrow
     for y, (name, accuracy) in enumerate(rows.items()):
         colour = "#aaaaaa" if name in floors else COLOURS.get(name, BLUE)
         axes.plot(scores.interval(accuracy, n), [y, y], color=colour)

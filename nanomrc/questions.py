@@ -141,7 +141,7 @@ Names = dict[str, str]  # from each column's plain name to its heading as typed
 @cache
 def plain(name: str) -> str:
     """One name for Correct answer, correct_answer and CORRECT-ANSWER."""
-    return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
+    return re.sub(r"""(?<=.)_|[-\s.:()*?"']""", "", name.casefold())
 
 
 def is_known(name: str) -> bool:
@@ -155,8 +155,10 @@ def option_columns(names: list[str], where: str) -> dict[str, str]:
     first = next((label for label in "a01" if label in found), "a")
     labels = list(ascii_lowercase) if first == "a" else [*map(str, range(int(first), 100))]
     count = next((i for i, label in enumerate(labels) if label not in found), len(labels))
-    if count and found.keys() & labels[count : count + 3]:
-        raise InputError(f"{where}: the options' columns skip {labels[count].upper()}")
+    if count > 1 and found.keys() & labels[count : count + 3]:
+        raise InputError(
+            f"{where}: the options' columns skip {labels[count].upper()}; see --columns"
+        )
     if count == len(ascii_lowercase) and "aa" in names:
         raise InputError(f"{where}: has more options than the limit of columns A to Z")
     return {label: found[label] for label in labels[:count]} if count > 1 else {}

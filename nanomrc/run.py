@@ -55,9 +55,8 @@ class Run:
         program = Path(settings.command[0]).name
         self.program = f"python {program}" if program.endswith(".py") else program
         trained = {q.digest for corpus in sets for q in corpus.splits["train"]}
-        trained |= (
-            storage.trained_on(Path(settings.model)) if Path(settings.model).is_dir() else set()
-        )
+        if Path(settings.model).is_dir():  # it may be another run's checkpoint
+            trained |= storage.trained_on(Path(settings.model))
         self.plan: dict[str, Any] = {
             "format_version": storage.FORMAT_VERSION,
             "command": shlex.join(settings.command),

@@ -183,7 +183,10 @@ def read_plan(folder: Path) -> dict[str, Any]:
 
 def trained_on(checkpoint: Path) -> set[str]:
     """The digests of a checkpoint's training questions, if its run folder is still around it."""
-    return set(read_plan(checkpoint.resolve().parent).get("trained_on", "").split())
+    try:
+        return set(read_plan(checkpoint.resolve().parent).get("trained_on", "").split())
+    except InputError:  # another program's results.json lies beside it
+        return set()
 
 
 def find_checkpoint(folder: Path) -> tuple[Path, dict[str, Any]]:

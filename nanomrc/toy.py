@@ -40,10 +40,10 @@ def people(fact: str, question: str, words: list[str], count: int, rng: random.R
 
 def review(rng: random.Random) -> Passage:
     """Like ReCO's opinion questions. No sentence settles the third, so any is its evidence."""
-    liked, disliked, _ = things = rng.sample(THINGS, 3)
-    facts = [f"The {liked} was {rng.choice(GOOD)}.", f"The {disliked} was {rng.choice(BAD)}."]
-    asked = zip((f"Was the {thing} good?" for thing in things), [*facts, rng.choice(facts)])
-    return rng.sample(facts, 2), ["yes", "no", "unknown"], list(asked)
+    things, verdicts = rng.sample(THINGS, 5), [*map(rng.choice, (GOOD, BAD, GOOD, BAD))]
+    facts = [f"The {thing} was {verdict}." for thing, verdict in zip(things, verdicts)]
+    asked = [(f"Was the {things[i]} good?", facts[i % 4]) for i in (0, 1, 4)]
+    return rng.sample(facts, 4), ["yes", "no", "unknown"], asked
 
 
 NEWER: dict[str, tuple[Callable[[random.Random], Passage], tuple[int, ...]]] = {

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import textwrap
 from functools import reduce
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,8 +14,8 @@ from xml.etree import ElementTree
 import pytest
 from conftest import REAL_MODEL
 
-from classroom import exercises, fetch, solutions, test_exercises
-from nanomrc import datasets, storage
+from classroom import fetch, solutions, test_exercises
+from nanomrc import datasets, report, storage
 
 ROOT = Path(__file__).parents[1]
 LESSONS = ROOT / "docs" / "lessons"
@@ -26,36 +27,68 @@ def blocks(page, kind):
 
 
 @pytest.fixture
-def room(tiny, tmp_path, monkeypatch):
+def room(tiny, colours, tmp_path, monkeypatch):
     shutil.copytree(tiny, tmp_path / REAL_MODEL)
+    shutil.copytree(colours, tmp_path / "dream")
     monkeypatch.chdir(tmp_path)
 
 
-def test_every_command_of_the_lessons_and_exercises_runs(room, pictures, capsys):
-    pages = [*sorted(LESSONS.glob("[0-9]*.md")), LESSONS / "exercises.md"]
-    pages.append(ROOT / "docs" / "lab.md")
+def run_command(command):
+    python, program, *flags = [word for word in shlex.split(command) if word != "-m"]
+    assert python == "python"
+    importlib.import_module(program.removesuffix(".py")).main(flags)
+
+
+def test_every_command_and_program_of_the_lab_and_lessons_runs(room, pictures, capsys, monkeypatch):
+    monkeypatch.setattr(report, "write_page", lambda *_: None)  # drawing it is slow
+    pages = [ROOT / "docs" / "lab.md", *sorted(LESSONS.glob("[0-9]*.md")), LESSONS / "exercises.md"]
+    done = set()
     assert len(pages) == 9
     for page in pages:
-        assert (commands := "".join(blocks(page, "sh")).splitlines()), page
+        programs = [block for block in blocks(page, "python") if not block.startswith("# From ")]
+        assert (commands := "".join(blocks(page, "sh")).splitlines()) or programs, page
         for command in commands:
-            python, program, *flags = [word for word in shlex.split(command) if word != "-m"]
-            importlib.import_module(program.removesuffix(".py")).main(flags)
-            assert python == "python" and capsys.readouterr().out, command
+            if command not in done:
+                run_command(command)
+                assert capsys.readouterr().out, command
+            done.add(command)
+        for program in programs:
+            exec(program, {})
+            assert capsys.readouterr().out, program
 
-    importlib.import_module("classroom.pictures").main(["runs/lesson", "--out=drawn"])
+    run_command("python -m classroom.pictures runs/both --out=drawn")
     drawn = {file.name: ElementTree.parse(file) for file in Path("drawn").iterdir()}
-    assert drawn.keys() == {file.name for file in (ROOT / "docs" / "pictures").iterdir()}
+    assert {*drawn, "speedrun.svg"} == {
+        file.name for file in (ROOT / "docs" / "pictures").iterdir()
+    }
 
 
-def test_the_notebook_goes_through_both_modes(room):
+@pytest.mark.parametrize("page", sorted(LESSONS.glob("[0-9]*.md")), ids=lambda page: page.stem)
+def test_quoted_code_is_the_sources(page):
+    quotes = [block for block in blocks(page, "python") if block.startswith("# From ")]
+    assert quotes
+    for quote in quotes:
+        name, _, code = quote.removeprefix("# From ").partition("\n")
+        source = (ROOT / name).read_text(encoding="utf-8")
+        assert any(f"\n{textwrap.indent(code, ' ' * n)}" in source for n in range(0, 24, 4)), quote
+
+
+def test_the_notebook_follows_the_lab(room, capsys):
     notebook = json.loads((ROOT / "classroom" / "notebook.ipynb").read_bytes())
     names = {}
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
-    found = [json.loads(path.read_bytes()) for path in sorted(Path("runs").glob("*/results.json"))]
-    assert [len(results["accuracy"]) for results in found] == [4, 1]
-    assert "&lt;h1&gt;nanoMRC: mskdts" in names["Report"](names["run"])._repr_html_()
+    assert capsys.readouterr().out.count("The first is better") == 3
+    assert "&lt;h1&gt;nanoMRC: mskdts" in names["Report"]("runs/distil")._repr_html_()
+
+
+def test_a_students_own_work_is_never_reset(room):
+    run_command("python -m classroom.start")
+    Path("work/exercises.py").write_text("mine")
+    run_command("python -m classroom.start")
+    assert Path("work/exercises.py").read_text() == "mine"
+    assert "/work/" in (ROOT / ".gitignore").read_text().split()
 
 
 @pytest.mark.parametrize("diff", blocks(LESSONS / "solutions.md", "diff"))
@@ -70,15 +103,15 @@ def test_each_solution_still_fits_the_code(diff):
 def test_each_check_passes_the_solution_and_fails_a_wrong_one(check, monkeypatch):
     name = check.removeprefix("test_")
     right = getattr(solutions, name)
-    monkeypatch.setattr(exercises, name, right)
+    monkeypatch.setattr(test_exercises.exercises, name, right)
     getattr(test_exercises, check)()
-    monkeypatch.setattr(exercises, name, lambda *args: 1.01 * right(*args))
+    monkeypatch.setattr(test_exercises.exercises, name, lambda *args: 1.01 * right(*args))
     with pytest.raises(AssertionError):
         getattr(test_exercises, check)()
 
 
 def test_the_equations_table_names_real_functions():
-    text = (ROOT / "docs" / "equations.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs" / "method.md").read_text(encoding="utf-8")
     assert len(found := re.findall(r"\[`([\w.]+)`\]\(\.\./(\w+)\.py\)", text)) > 20
     for name, module in found:
         assert callable(reduce(getattr, name.split("."), importlib.import_module(module)))

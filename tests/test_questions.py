@@ -94,6 +94,7 @@ def lines(*labels, key="answer", options=("x", "y", "z")):
         (lines(1, 2, 1, 2), {"answers_from": 1}, [0, 1, 0, 1], ""),
         (lines(1, 2, 3, 2), {}, [0, 1, 2, 1], "taken as from 1"),
         (lines(0, 2, options=["2", "0", "5"]), {}, [0, 2], "also another option's text"),
+        ("Question #," + AB + "7,p,q,x,y,B", {}, [1], ""),
         (lines(-1, key="label"), {}, [None], ""),
         (lines("B", key="answerKey", options={"text": ["x", "y"], "label": "AB"}), {}, [1], ""),
         (lines("B", options={"B": "y", "A": "x"}), {}, [1], ""),

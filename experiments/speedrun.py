@@ -1,0 +1,161 @@
+"""The race from pretrained weights to 60% on all of DREAM dev. See docs/results.md.
+
+It trains each system and seed that has no row yet, and counts the tokens that it needed. With
+--time it measures all the systems' speeds side by side, turns tokens into seconds, and draws.
+"""
+
+import argparse
+import json
+import math
+import random
+import shlex
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+import train
+from data import Example, sample_batches
+from experiments import contenders, measure
+from nanomrc import cli, datasets, device, plots, storage
+from nanomrc.errors import one_line_errors
+
+GOAL = 0.6
+RESULTS = Path(__file__).parent / "results"
+SYSTEMS = {  # train.py's flags, which give the peers their questions, batch size and schedule
+    "ours": ["--preset=fast"],
+    "transformers": ["--max-train=0"],
+    "transformers_same_questions": ["--preset=fast"],
+}
+FIRST_SCORE, SCORE_EVERY = 1536, 768  # questions. Scoring dev costs as much as training on 700.
+Row = dict[str, Any]
+
+
+def enter(system: str, seed: int, args: argparse.Namespace) -> tuple[Any, list[Example]]:
+    """A contender, and the questions that it may train on."""
+    flags = [
+        *SYSTEMS[system],
+        "--no-test",
+        f"--seed={seed}",
+        f"--data={args.data}",
+        f"--model={args.model}",
+    ]
+    hardware = device.detect(args.device, args.precision, args.micro_tokens)
+    contender = (contenders.Ours if system == "ours" else contenders.Best)(flags, hardware)
+    if system != "ours":
+        contender.configure(storage.read_json(args.tuning)["settings"])
+    s, layout = contender.s, contender.layout
+    [corpus] = datasets.select(datasets.load_for_training(s), layout, s)
+    return contender, [layout(question) for question in corpus.splits["train"]]
+
+
+def scores(contender: Any, examples: list[Example], dev: list[Example]) -> Iterator[Row]:
+    """Ours is scored once, at the end of its recipe. A peer is scored as it goes."""
+    if isinstance(contender, contenders.Ours):
+        contender.train(examples)
+        yield dict(tokens=sum(e.tokens for e in examples), accuracy=contender.accuracy(dev))
+        return
+    s, tokens = contender.s, 0
+    steps = math.ceil(len(examples) / s.batch_size)
+    batches = islice(sample_batches([examples], s.batch_size, str(s.seed)), steps)
+    for step, batch in enumerate(batches, 1):
+        contender.optimizer.param_groups[0]["lr"] = s.lr * train.schedule(step, steps, s.warmup)
+        contender.step(batch)
+        tokens, seen = tokens + sum(example.tokens for example in batch), step * s.batch_size
+        if step == steps or (seen >= FIRST_SCORE and seen % SCORE_EVERY == 0):
+            yield dict(tokens=tokens, accuracy=contender.accuracy(dev))
+
+
+def race(system: str, seed: int, args: argparse.Namespace) -> Row:
+    contender, examples = enter(system, seed, args)
+    dev = [contender.layout(q) for q in datasets.load(args.data, ["dev"]).splits["dev"]]
+    curve = []
+    for point in scores(contender, examples, dev):
+        print(f"{system}, seed {seed}: {point}", flush=True)
+        curve.append(point)
+        if point["accuracy"] >= GOAL:
+            break
+    command = ["python", "-m", "experiments.speedrun", f"--systems={system}", f"--seeds={seed}"]
+    row = dict(system=system, seed=seed, seconds=None, **curve[-1], n=len(dev), curve=curve)
+    return row | dict(command=shlex.join(command), trained_on=str(contender.hardware))
+
+
+def add_seconds(rows: list[Row], args: argparse.Namespace) -> None:
+    """The systems take turns, each on four batches of its own questions."""
+    entered = {system: enter(system, 0, args) for system in sorted({r["system"] for r in rows})}
+    tokens, seconds = dict.fromkeys(entered, 0), dict.fromkeys(entered, 0.0)
+    rng, until, warm = random.Random(0), time.time() + args.time, False
+    while not all(tokens.values()) or time.time() < until:
+        for system, (contender, examples) in entered.items():
+            sample = rng.choices(examples, k=4 * contender.s.batch_size)
+            start = measure.clock(contender.hardware.device)
+            contender.train(sample)
+            seconds[system] += warm * (measure.clock(contender.hardware.device) - start)
+            tokens[system] += warm * sum(example.tokens for example in sample)
+        warm = True
+    for row in rows:
+        rate = tokens[row["system"]] / seconds[row["system"]]
+        row["hardware"] = str(entered[row["system"]][0].hardware)
+        row |= dict(seconds=round(row["tokens"] / rate, 1), tokens_per_second=round(rate, 1))
+
+
+@plots.svg
+def picture(rows: list[Row]) -> Figure:
+    figure, axes = plots.canvas(
+        "DREAM dev: a mark for each time it was scored", "minutes of training"
+    )
+    for system, colour in zip(SYSTEMS, ["#d55e00", "#555555", "#56b4e9"]):
+        for i, row in enumerate(row for row in rows if row["system"] == system):
+            minutes = [point["tokens"] / row["tokens_per_second"] / 60 for point in row["curve"]]
+            accuracies = [point["accuracy"] for point in row["curve"]]
+            name = "nanoMRC, --preset fast" if system == "ours" else system.replace("_", ", ", 1)
+            axes.plot(
+                minutes, accuracies, "o-", color=colour, label=None if i else name.replace("_", " ")
+            )
+    axes.axhline(GOAL, color="#aaaaaa", linestyle=":")
+    axes.set(xlim=(0, None), ylim=(0.45, 0.65), ylabel="accuracy")
+    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.legend(loc="lower right")
+    return figure
+
+
+def read(path: Path) -> list[Row]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+
+
+def write(path: Path, rows: list[Row]) -> None:
+    storage.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+@one_line_errors()
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--systems", nargs="+", choices=list(SYSTEMS), default=list(SYSTEMS))
+    add("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    add("--time", type=int, metavar="SECONDS", help="train nothing; measure speeds for so long")
+    add("--data", default="dream", help="(default: dream)")
+    add("--model", default="albert/albert-base-v2", help="(default: albert/albert-base-v2)")
+    add("--tuning", type=Path, default=RESULTS / "peer-tuning.json", help="from the benchmark")
+    add("--rows", type=Path, default=RESULTS / "speedrun.jsonl")
+    add("--picture", type=Path, default=RESULTS.parents[1] / "docs/pictures/speedrun.svg")
+    cli.add_flags(parser, cli.HardwareFlags)
+    args = parser.parse_args(argv)
+    if args.time is not None:
+        add_seconds(rows := read(args.rows), args)
+        write(args.rows, rows)
+        storage.write_bytes(args.picture, picture(rows))
+        return
+    for system, seed in ((system, seed) for system in args.systems for seed in args.seeds):
+        if not any((row["system"], row["seed"]) == (system, seed) for row in read(args.rows)):
+            row = race(system, seed, args)
+            with args.rows.open("a", encoding="utf-8") as file:  # seeds may run side by side
+                file.write(json.dumps(row) + "\n")
+
+
+if __name__ == "__main__":
+    main()
