@@ -51,7 +51,7 @@ NEWER: dict[str, tuple[Callable[[random.Random], Passage], tuple[int, ...]]] = {
     "toy-places": (partial(people, "{} is at the {}.", "Where is {}?", PLACES, 3), (36, 60, 60)),
     "toy-purchases": (
         partial(people, "{} bought a {}.", "What did {} buy?", GOODS, 4),
-        (288, 24, 24),
+        (360, 24, 24),
     ),
     "toy-reviews": (review, (300, 75, 75)),
 }
@@ -66,8 +66,8 @@ def generate_newer(name: str) -> dict[str, list[Question]]:
             if frozenset(sentences) in seen:
                 continue
             seen.add(frozenset(sentences))
-            # With no easy reviews to start on, a student stays at chance for all of a quick run.
-            easy = write is review and split == "train" and len(questions) % 9 == 0
+            # With nothing easy to start on, a reader may stay at chance for all of a quick run.
+            easy = name != "toy-places" and split == "train" and len(seen) % 3 == 1
             for answer, (text, evidence) in enumerate(asked):
                 label = f"{name}-{split}-{len(questions)}"
                 passage = evidence if easy else " ".join(sentences)
