@@ -115,3 +115,5 @@ def show(ours: list[Path], theirs: list[Path], split: str) -> None:
     print(f"The first is better: {gain.verdict() if len(ours) > 1 else 'cannot tell'}")
     if len(ours) == 1:
         print("One seed is too few: this interval leaves out the seed's luck. Run three or more.")
+    elif len(ours) == 2:
+        print("Two seeds make the interval very wide. Run three or more.")

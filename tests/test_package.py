@@ -60,6 +60,9 @@ def test_the_wheel_works_beside_a_users_own_data_model_and_train(tiny, tmp_path)
         wheel.extractall(site)
     names = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
     assert names == {"nanomrc", "albert.py", "tokenizer.py", "distill.py"}
+    assert next(site.glob("*/top_level.txt")).read_text().split() == sorted(
+        n.removesuffix(".py") for n in names
+    )
 
     (home / "data").mkdir(parents=True)
     for name in ("data/__init__.py", "model.py", "train.py", "eval.py", "duma.py"):

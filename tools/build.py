@@ -33,3 +33,4 @@ class BuildInsidePackage(build_py):
         for name in RELEASED:
             (built / f"{name}.py").write_text(f"from nanomrc.{name} import *\n", "utf-8")
         self.distribution.py_modules = RELEASED  # for the wheel's own list of its names
+        self.reinitialize_command("egg_info")
