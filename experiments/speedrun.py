@@ -113,6 +113,7 @@ def picture(rows: list[Row]) -> Figure:
             minutes = [point["tokens"] / row["tokens_per_second"] / 60 for point in row["curve"]]
             accuracies = [point["accuracy"] for point in row["curve"]]
             name = "nanoMRC, --preset fast" if system == "ours" else system.replace("_", ", ", 1)
+            name += " (stopped early)" * row.get("stopped", False)
             axes.plot(
                 minutes, accuracies, "o-", color=colour, label=None if i else name.replace("_", " ")
             )
@@ -124,7 +125,9 @@ def picture(rows: list[Row]) -> Figure:
 
 
 def read(path: Path) -> list[Row]:
-    return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+    """The last row of each system and seed."""
+    rows = map(json.loads, path.read_bytes().splitlines() if path.exists() else [])
+    return list({(row["system"], row["seed"]): row for row in rows}.values())
 
 
 def write(path: Path, rows: list[Row]) -> None:
@@ -151,7 +154,8 @@ def main(argv: list[str] | None = None) -> None:
         storage.write_bytes(args.picture, picture(rows))
         return
     for system, seed in ((system, seed) for system in args.systems for seed in args.seeds):
-        if not any((row["system"], row["seed"]) == (system, seed) for row in read(args.rows)):
+        finished = [(r["system"], r["seed"]) for r in read(args.rows) if not r.get("stopped")]
+        if (system, seed) not in finished:
             row = race(system, seed, args)
             with args.rows.open("a", encoding="utf-8") as file:  # seeds may run side by side
                 file.write(json.dumps(row) + "\n")

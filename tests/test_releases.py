@@ -9,9 +9,12 @@ import sys
 import tarfile
 
 import pytest
+import torch
 from conftest import ROOT, read_jsonl
 
 import nanomrc
+
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.11", reason="those releases need torch 2.11")
 
 RELEASES = {"0.1": "1387ee7", "0.2": "284d8d7", "0.3.1": "1729dd1"}
 HEADS = ["duma", "cls", "opt", "one-pass"]
