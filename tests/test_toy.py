@@ -1,3 +1,4 @@
+import hashlib
 from collections import Counter, defaultdict
 from statistics import fmean
 
@@ -47,3 +48,9 @@ def test_every_option_is_right_for_one_question_on_its_passage(name):
         assert q.evidence in q.passage != q.evidence and q.passage not in trained
     for questions in asked.values():
         assert sorted(q.options[q.answer] for q in questions) == sorted(questions[0].options)
+
+
+def test_the_older_sets_hold_what_release_0_3_1_generated():
+    questions = [q for name in toy.OLDER for split in toy.generate(name).values() for q in split]
+    rows = [(q.id, q.passage, q.question, q.options, q.answer, q.evidence) for q in questions]
+    assert hashlib.sha256(repr(rows).encode()).hexdigest().startswith("2e3e0828510d87fe")
