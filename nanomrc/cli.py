@@ -304,7 +304,7 @@ def trained_start(given: dict[str, Any]) -> dict[str, Any]:
         if config["head"] not in HEADS:
             raise InputError(f"{folder}: unknown head {config['head']!r}")
         fixed = dict(model=str(folder), head=config["head"], duma_layers=config["duma_layers"])
-        began_as = storage.read_plan(folder.parent).get("settings", {}).get("model")
+        began_as = storage.plan_around(folder).get("settings", {}).get("model")
         model = given.get("model", began_as)
         same_model = model == began_as or Path(model).resolve() in (
             folder.resolve(),

@@ -181,12 +181,17 @@ def read_plan(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def trained_on(checkpoint: Path) -> set[str]:
-    """The digests of a checkpoint's training questions, if its run folder is still around it."""
+def plan_around(checkpoint: Path) -> dict[str, Any]:
+    """`read_plan` of a checkpoint's run, if that folder is still around it."""
     try:
-        return set(read_plan(checkpoint.resolve().parent).get("trained_on", "").split())
+        return read_plan(checkpoint.resolve().parent)
     except InputError:  # another program's results.json lies beside it
-        return set()
+        return {}
+
+
+def trained_on(checkpoint: Path) -> set[str]:
+    """The digests of its training questions, where they are known."""
+    return set(plan_around(checkpoint).get("trained_on", "").split())
 
 
 def find_checkpoint(folder: Path) -> tuple[Path, dict[str, Any]]:

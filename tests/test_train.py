@@ -278,6 +278,8 @@ def test_a_run_as_the_model_gives_its_encoder_and_says_so(trained, run_train, ca
 
 def test_an_unknown_head_is_refused(trained, colours, tmp_path):
     config = shutil.copytree(trained / "best", tmp_path / "copy") / "config.json"
+    (tmp_path / "results.json").write_text("[another program's]")
+    go_on_from(config.parent, colours, tmp_path / "whole")
     config.write_text(config.read_text().replace("one-pass", "two-pass"))
     with pytest.raises(SystemExit, match="unknown head 'two-pass'"):
         go_on_from(config.parent, colours, tmp_path / "out")
