@@ -21,6 +21,7 @@ from matplotlib.ticker import PercentFormatter
 import train
 from data import Example, sample_batches
 from experiments import contenders, measure
+from experiments.rows import Row, write
 from nanomrc import cli, datasets, device, plots, storage
 from nanomrc.errors import one_line_errors
 
@@ -32,7 +33,6 @@ SYSTEMS = {  # train.py's flags, which give the peers their questions, batch siz
     "transformers_same_questions": ["--preset=fast"],
 }
 FIRST_SCORE, SCORE_EVERY = 1536, 768  # questions. Scoring dev costs as much as training on 700.
-Row = dict[str, Any]
 
 
 def enter(system: str, seed: int, args: argparse.Namespace) -> tuple[Any, list[Example]]:
@@ -128,10 +128,6 @@ def read(path: Path) -> list[Row]:
     """The last row of each system and seed."""
     rows = map(json.loads, path.read_bytes().splitlines() if path.exists() else [])
     return list({(row["system"], row["seed"]): row for row in rows}.values())
-
-
-def write(path: Path, rows: list[Row]) -> None:
-    storage.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
 
 
 @one_line_errors()

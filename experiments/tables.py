@@ -145,11 +145,10 @@ class Trial:
         rows.write(self.file, [*kept, new])
 
 
-def trial_parser(description: str | None, seeds: list[int]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add, seed = parser.add_argument, cli.number(int, 0, 2**32)["type"]
-    listed = " ".join(map(str, seeds))
-    add("--seeds", nargs="+", type=seed, default=seeds, metavar="N", help=f"(default: {listed})")
+    add("--seeds", nargs="+", type=seed, default=[1, 2, 3], metavar="N", help="(default: 1 2 3)")
     for flag, default, holds in [
         (
             "--data-dir",
@@ -161,15 +160,11 @@ def trial_parser(description: str | None, seeds: list[int]) -> argparse.Argument
     ]:
         add(flag, type=Path, default=default, metavar="FOLDER", help=f"holds {holds} ({default})")
     cli.add_flags(parser, cli.HardwareFlags)
-    return parser
-
-
-def build_parser(description: str | None) -> argparse.ArgumentParser:
-    parser = trial_parser(description, [1, 2, 3])
-    add = parser.add_argument
     names = sorted({grid.sets[0] for grids in PRESETS.values() for grid in grids})
     add("--preset", choices=list(PRESETS), default="quick", help="paper needs a GPU and ReCO")
     add("--grids", nargs="+", choices=names, help="only these (default: all of the preset's)")
+    add("--systems", nargs="+", choices=sorted({*YU, *WAN}), metavar="NAME", help="only these")
+    add("--no-train", action="store_true", help="list what is missing, and write the tables")
     return parser
 
 
@@ -205,11 +200,7 @@ def stoppable() -> Iterator[None]:
 
 @one_line_errors()
 def main(argv: list[str] | None = None) -> None:
-    parser = build_parser(__doc__)
-    add = parser.add_argument
-    add("--systems", nargs="+", choices=sorted({*YU, *WAN}), metavar="NAME", help="only these")
-    add("--no-train", action="store_true", help="list what is missing, and write the tables")
-    args, trials = plan(parser, argv)
+    args, trials = plan(build_parser(), argv)
     trials = [trial for trial in trials if trial.missing()]
     for trial in trials:
         print(f"To run: {trial.data}, seed {trial.seed}: {', '.join(trial.missing())}")

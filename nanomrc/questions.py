@@ -2,12 +2,13 @@
 
 import ast
 import hashlib
+import itertools
 import math
 import random
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from string import ascii_lowercase
 from typing import Any
 
@@ -63,7 +64,7 @@ class Question:
                 f"letter or index (0 to {len(self.options) - 1})"
             )
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Twelve characters that tell it from other questions, whatever its options' order."""
         texts = [self.passage, self.question, *sorted(self.options, key=folded)]
@@ -90,12 +91,10 @@ class Question:
 
 def passage_numbers(questions: list[Question]) -> list[int]:
     """0, 1, … for the passages. One that goes on from the last, as in bAbI, shares its number."""
-    numbers, last = dict[str, int](), ""
+    numbers, fresh, last = dict[str, int](), itertools.count(), ""
     for text in (q.passage or q.question for q in questions):
-        goes_on = last and text.startswith(last)
-        numbers.setdefault(
-            text, numbers[last] if goes_on else max(numbers.values(), default=-1) + 1
-        )
+        if text not in numbers:
+            numbers[text] = numbers[last] if last and text.startswith(last) else next(fresh)
         last = text
     return [numbers[q.passage or q.question] for q in questions]
 
