@@ -32,7 +32,7 @@ SYSTEMS = {  # train.py's flags, which give the peers their questions, batch siz
     "transformers": ["--max-train=0"],
     "transformers_same_questions": ["--preset=fast"],
 }
-FIRST_SCORE, SCORE_EVERY = 1536, 768  # questions. Scoring dev costs as much as training on 700.
+FIRST_SCORE, SCORE_EVERY = 2304, 1152  # questions. Scoring dev costs as much as training on 700.
 
 
 def enter(system: str, seed: int, args: argparse.Namespace) -> tuple[Any, list[Example]]:
@@ -54,7 +54,7 @@ def enter(system: str, seed: int, args: argparse.Namespace) -> tuple[Any, list[E
 
 
 def scores(contender: Any, examples: list[Example], dev: list[Example]) -> Iterator[Row]:
-    """Ours is scored once, at the end of its recipe. A peer is scored as it goes."""
+    """Our recipe is scored once, at its end. On all of DREAM, the peer is scored as it goes."""
     if isinstance(contender, contenders.Ours):
         contender.train(examples)
         yield dict(tokens=sum(e.tokens for e in examples), accuracy=contender.accuracy(dev))
@@ -66,22 +66,25 @@ def scores(contender: Any, examples: list[Example], dev: list[Example]) -> Itera
         contender.optimizer.param_groups[0]["lr"] = s.lr * train.schedule(step, steps, s.warmup)
         contender.step(batch)
         tokens, seen = tokens + sum(example.tokens for example in batch), step * s.batch_size
-        if step == steps or (seen >= FIRST_SCORE and seen % SCORE_EVERY == 0):
+        on_the_way = s.preset != "fast" and seen >= FIRST_SCORE and seen % SCORE_EVERY == 0
+        if on_the_way or step == steps:
             yield dict(tokens=tokens, accuracy=contender.accuracy(dev))
 
 
-def race(system: str, seed: int, args: argparse.Namespace) -> Row:
+def race(system: str, seed: int, args: argparse.Namespace) -> Iterator[Row]:
+    """A row for each score, marked as stopped in case it is the last; and then the final row."""
     contender, examples = enter(system, seed, args)
     dev = [contender.layout(q) for q in datasets.load(args.data, ["dev"]).splits["dev"]]
-    curve = []
+    command = ["python", "-m", "experiments.speedrun", f"--systems={system}", f"--seeds={seed}"]
+    row: Row = dict(system=system, seed=seed, seconds=None, n=len(dev), curve=[])
+    row |= dict(command=shlex.join(command), trained_on=str(contender.hardware))
     for point in scores(contender, examples, dev):
         print(f"{system}, seed {seed}: {point}", flush=True)
-        curve.append(point)
+        row |= point | dict(curve=[*row["curve"], point])
+        yield row | dict(stopped=True)
         if point["accuracy"] >= GOAL:
             break
-    command = ["python", "-m", "experiments.speedrun", f"--systems={system}", f"--seeds={seed}"]
-    row = dict(system=system, seed=seed, seconds=None, **curve[-1], n=len(dev), curve=curve)
-    return row | dict(command=shlex.join(command), trained_on=str(contender.hardware))
+    yield row
 
 
 def add_seconds(rows: list[Row], args: argparse.Namespace) -> None:
@@ -152,9 +155,9 @@ def main(argv: list[str] | None = None) -> None:
     for system, seed in ((system, seed) for system in args.systems for seed in args.seeds):
         finished = [(r["system"], r["seed"]) for r in read(args.rows) if not r.get("stopped")]
         if (system, seed) not in finished:
-            row = race(system, seed, args)
-            with args.rows.open("a", encoding="utf-8") as file:  # seeds may run side by side
-                file.write(json.dumps(row) + "\n")
+            for row in race(system, seed, args):
+                with args.rows.open("a", encoding="utf-8") as file:  # seeds may run side by side
+                    file.write(json.dumps(row) + "\n")
 
 
 if __name__ == "__main__":
