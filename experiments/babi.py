@@ -1,18 +1,16 @@
 """Convert bAbI's task 10 (Weston et al., 2015) to our JSON Lines, as the tables' babi10."""
 
 import argparse
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from nanomrc import storage
+from experiments.rows import Row, write_set
 from nanomrc.errors import InputError, one_line_errors
 
 OPTIONS = ["yes", "no", "maybe"]
 
 
-def questions(path: Path) -> Iterator[dict[str, Any]]:
+def questions(path: Path) -> Iterator[Row]:
     """Lines are numbered from 1 in each story. A question adds its answer and evidence's number."""
     story: dict[int, str] = {}
     for place, line in enumerate(path.read_bytes().splitlines(), 1):
@@ -45,14 +43,11 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("source", type=Path, help="the en-valid-10k folder of bAbI 1.2")
     parser.add_argument("out", type=Path, help="a new folder, such as data/babi10")
     args = parser.parse_args(argv)
-    if args.out.exists() and any(args.out.iterdir()):
-        raise InputError(f"{args.out}: is not empty")
-    names = {"train": "train", "dev": "valid", "test": "test"}
-    splits = {ours: list(questions(args.source / f"qa10_{n}.txt")) for ours, n in names.items()}
-    for split, rows in splits.items():
-        lines = (json.dumps({"id": f"{split}-{i}", **row}) + "\n" for i, row in enumerate(rows))
-        storage.write_bytes(args.out / f"{split}.jsonl", "".join(lines).encode())
-        print(f"{split}: {len(rows):,} questions")
+    splits = {}
+    for split, theirs in {"train": "train", "dev": "valid", "test": "test"}.items():
+        found = questions(args.source / f"qa10_{theirs}.txt")
+        splits[split] = [{"id": f"{split}-{i}", **row} for i, row in enumerate(found)]
+    write_set(args.out, splits)
 
 
 if __name__ == "__main__":

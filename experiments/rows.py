@@ -37,6 +37,15 @@ def write(path: Path, rows: list[Row]) -> None:
     storage.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
 
 
+def write_set(folder: Path, splits: dict[str, list[Row]]) -> None:
+    """A converted data set, in a folder that must be new or empty."""
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder}: is not empty")
+    for split, questions in splits.items():
+        write(folder / f"{split}.jsonl", questions)
+        print(f"{split}: {len(questions):,} questions")
+
+
 def marks(questions: list[Question], good: list[bool]) -> str:
     """1 or 0 for each question, with a space between passages: "110 1 01". It quotes no data."""
     passages = groupby(zip(passage_numbers(questions), good, strict=True), lambda pair: pair[0])

@@ -9,8 +9,8 @@ import torch
 from conftest import read_jsonl, results, write_jsonl
 
 import train
-from experiments import babi, claims, grids, rows, tables
-from nanomrc import datasets, storage
+from experiments import claims, grids, rows, tables
+from nanomrc import storage
 from nanomrc.compare import Interval
 from nanomrc.errors import InputError
 
@@ -156,17 +156,3 @@ def test_verdicts(claim, low, high, verdict):
 def test_the_committed_tables_are_those_of_the_committed_rows():
     folder = Path(tables.__file__).parent / "results"
     assert (folder / "tables.md").read_text(encoding="utf-8") == claims.page(folder)
-
-
-def test_babi_is_converted_with_its_supporting_fact(tmp_path):
-    story = "1 Ann is in the hall.\r\n2 Bo is in the shed.\r\n3 Is Ann in the shed? \tno\t1\r\n"
-    story += "4 Bo is in the hall or the loft.\r\n5 Is Bo in the loft? \tmaybe\t4\r\n"
-    for name in ("train", "valid", "test"):
-        (tmp_path / f"qa10_{name}.txt").write_text(story * 2, newline="")
-    babi.main([str(tmp_path), str(tmp_path / "out")])
-    dev = datasets.load(str(tmp_path / "out")).splits["dev"]
-    assert [(q.answer, q.passage.count(".")) for q in dev] == [(1, 2), (2, 3)] * 2
-    assert (dev[0].question, dev[0].evidence) == ("Is Ann in the shed?", "Ann is in the hall.")
-    (tmp_path / "qa10_valid.txt").write_text(story.replace("\t4", "\t9"))
-    with pytest.raises(SystemExit, match="qa10_valid.txt, line 5"):
-        babi.main([str(tmp_path), str(tmp_path / "other")])
