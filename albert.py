@@ -20,7 +20,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from nanomrc import storage
+from nanomrc import hub
 from nanomrc.errors import InputError
 
 # The switch in `attend`: on these devices, torch's fused kernel replaces the written-out lines.
@@ -58,7 +58,7 @@ class Config:
 
     @classmethod
     def from_pretrained(cls, name_or_folder: str | Path) -> "Config":
-        config = cls(**storage.read_config(name_or_folder, cls))
+        config = cls(**hub.read_config(name_or_folder, cls))
         if config.hidden_act not in ACTIVATIONS:
             raise InputError(f"{name_or_folder}: unknown activation {config.hidden_act!r}")
         return config
@@ -176,9 +176,9 @@ class Albert(nn.Module):
                 attention_probs_dropout_prob=dropout,
                 classifier_dropout_prob=dropout,
             )
-        found = storage.read_encoder(name_or_folder, config.model_type)
+        found = hub.read_encoder(name_or_folder, config.model_type)
         model = cls(config, pooler=any(name.startswith("pooler.") for name in found))
-        storage.copy_weights(found, model.published_weights(), name_or_folder)
+        hub.copy_weights(found, model.published_weights(), name_or_folder)
         return model.eval()
 
     def published_weights(self) -> dict[str, Tensor]:

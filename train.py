@@ -17,11 +17,11 @@ from data import Batch, micro_batches, sample_batches
 from distill import Discriminator, TeacherCache, afl_loss, kd_loss
 from eval import predict
 from model import Reader
-from nanomrc import checkpoint, cli, datasets, device, report
-from nanomrc.datasets import Tasks
+from nanomrc import checkpoint, cli, device, report
 from nanomrc.errors import one_line_errors
 from nanomrc.run import Run
 from nanomrc.stopping import STOP
+from nanomrc.tasks import Tasks, load_for_training, select
 
 # ---- The settings. --mode and --preset choose a row of PRESETS, and any other flag overrides it.
 # `Settings` in nanomrc/cli.py lists them all, as `python train.py --help` does.
@@ -254,12 +254,12 @@ def prepare(argv: list[str]) -> Run | None:
     settings = cli.train_settings(argv, PRESETS)
     if Run.has_finished(settings):
         return None
-    sets = datasets.load_for_training(settings)  # all of the data is checked before any model
+    sets = load_for_training(settings)  # all of the data is checked before any model
     layout = checkpoint.pretrained_layout(settings)
     config = Config.from_pretrained(settings.model)
     hardware = device.detect(settings.device, settings.precision, settings.micro_tokens, config)
     print(f"{settings.mode}, {settings.preset} preset: {settings.model} on {hardware}")
-    return Run(settings, hardware, layout, datasets.select(sets, layout, settings))
+    return Run(settings, hardware, layout, select(sets, layout, settings))
 
 
 @one_line_errors()

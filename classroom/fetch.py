@@ -10,7 +10,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from nanomrc import datasets, storage
+from nanomrc import datasets, hub, storage
 from nanomrc.errors import InputError, one_line_errors
 
 MODEL = "albert/albert-base-v2"
@@ -21,7 +21,7 @@ def fetch_model() -> None:
     if not Path(MODEL).is_dir():
         partial = Path(f"{MODEL}.partial")
         for name in ("config.json", "spiece.model", "model.safetensors"):
-            storage.write_bytes(partial / name, storage.find(MODEL, name).read_bytes())
+            storage.write_bytes(partial / name, hub.find(MODEL, name).read_bytes())
         partial.rename(MODEL)
 
 

@@ -13,9 +13,9 @@ from data import Batch, Example
 from eval import predict
 from model import Reader
 from nanomrc import checkpoint, cli
-from nanomrc.datasets import Tasks
 from nanomrc.device import Hardware
 from nanomrc.run import Run, State
+from nanomrc.tasks import Tasks
 
 
 class Contender:

@@ -24,6 +24,7 @@ from experiments import contenders, measure
 from experiments.rows import Row, write
 from nanomrc import cli, datasets, device, plots, storage
 from nanomrc.errors import one_line_errors
+from nanomrc.tasks import load_for_training, select
 
 GOAL = 0.6
 RESULTS = Path(__file__).parent / "results"
@@ -49,7 +50,7 @@ def enter(system: str, seed: int, args: argparse.Namespace) -> tuple[Any, list[E
     if system != "ours":
         contender.configure(storage.read_json(args.tuning)["settings"])
     s, layout = contender.s, contender.layout
-    [corpus] = datasets.select(datasets.load_for_training(s), layout, s)
+    [corpus] = select(load_for_training(s), layout, s)
     return contender, [layout(question) for question in corpus.splits["train"]]
 
 

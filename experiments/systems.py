@@ -15,8 +15,9 @@ from distill import TeacherCache, kd_loss
 from experiments.baselines import Bidaf, Pipeline, evidence_loss
 from model import Reader
 from nanomrc import checkpoint
-from nanomrc.datasets import Corpus, Tasks, lay_out
+from nanomrc.datasets import Corpus
 from nanomrc.run import Run
+from nanomrc.tasks import Tasks, lay_out
 from train import cross_entropy, fit
 
 

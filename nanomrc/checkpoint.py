@@ -13,7 +13,7 @@ import tokenizer
 from albert import Albert, Config
 from data import Layout, OptionsApart, OptionsTogether
 from model import Reader
-from nanomrc import storage
+from nanomrc import hub, storage
 from nanomrc.cli import Settings
 from nanomrc.errors import InputError
 from nanomrc.one_pass import OnePassReader, OptionsSideBySide
@@ -85,7 +85,7 @@ def save(folder: Path, reader: Reader, layout: Layout, system: str, reads: str) 
 
 
 def restore(folder: Path, reader: Reader) -> None:
-    storage.copy_weights(storage.read_weights(folder), named_weights(reader), folder)
+    hub.copy_weights(hub.read_weights(folder), named_weights(reader), folder)
 
 
 class Saved:

@@ -20,10 +20,11 @@ import torch
 from torch import Tensor
 
 from model import read
-from nanomrc import __version__, checkpoint, compare, datasets, device, explain, scores, storage
+from nanomrc import __version__, checkpoint, compare, device, explain, scores, storage
 from nanomrc.questions import Question, sentences
 from nanomrc.run import Run, clear
 from nanomrc.scores import Answers
+from nanomrc.tasks import split_key
 
 REAL_DATA = {"mskdts": "multirc", "multitask": "dream race"}
 
@@ -32,7 +33,7 @@ def scored(run: Run) -> Iterator[tuple[str, str, dict[str, Answers]]]:
     """The key, the title and each system's answers, for every split and every group in it."""
     for corpus in run.sets:
         for split in corpus.splits:
-            key = datasets.split_key(run.sets, corpus, split)
+            key = split_key(run.sets, corpus, split)
             if systems := {name: got[key] for name, got in run.answers.items() if key in got}:
                 yield key, corpus.title(split), systems
                 for group, part in scores.by_group(systems).items():

@@ -25,13 +25,14 @@ from tqdm import tqdm
 
 from data import Layout
 from model import Reader
-from nanomrc import checkpoint, checks, datasets, device, storage
+from nanomrc import checkpoint, checks, device, hub, storage
 from nanomrc.cli import Settings
-from nanomrc.datasets import Corpus, Tasks
+from nanomrc.datasets import Corpus
 from nanomrc.errors import InputError, warn
 from nanomrc.scores import Answers
 from nanomrc.stopping import STOP
 from nanomrc.storage import LOCK, PLAN, RESULTS, STATE
+from nanomrc.tasks import Tasks, lay_out
 
 
 @dataclass
@@ -76,7 +77,7 @@ class Run:
         self.bar = tqdm(disable=True)
 
     def lay_out(self, reads: str) -> Tasks:
-        tasks = datasets.lay_out(self.sets, self.layout, reads)
+        tasks = lay_out(self.sets, self.layout, reads)
         self.cuts[reads] = tasks.cuts
         return tasks
 
@@ -295,10 +296,10 @@ def clear(folder: Path) -> None:
 
 def fingerprints(model: str, sets: list[Corpus]) -> dict[str, str]:
     weights, data = hashlib.sha256(), hashlib.sha256()
-    for path in storage.find_weights(model):
+    for path in hub.find_weights(model):
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: weights)
-    config = storage.read_json(storage.find(model, "config.json"))
+    config = storage.read_json(hub.find(model, "config.json"))
     weights.update(json.dumps(config, sort_keys=True).encode())
     for corpus in sets:
         for split, questions in corpus.splits.items():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nanomrc import storage
+from nanomrc import hub, storage
 from nanomrc.errors import InputError
 
 SENTENCEPIECE, WORDPIECE, SETTINGS = "spiece.model", "vocab.txt", "tokenizer_config.json"
@@ -33,9 +33,9 @@ class Found:
 
 def find(model: str | Path) -> Found:
     def optional(name: str) -> dict[str, Any]:
-        return storage.read_json(path) if (path := storage.look_for(model, name)) else {}
+        return storage.read_json(path) if (path := hub.look_for(model, name)) else {}
 
-    path = storage.find(model, SENTENCEPIECE, WORDPIECE, "tokenizer.json")
+    path = hub.find(model, SENTENCEPIECE, WORDPIECE, "tokenizer.json")
     config, whole = optional(SETTINGS), optional("tokenizer.json")
     for name, assumed in ASSUMED.items():
         if config.get(name) not in (None, assumed):

@@ -15,7 +15,7 @@ import pytest
 from conftest import REAL_MODEL
 
 from classroom import fetch, solutions, test_exercises
-from nanomrc import datasets, report, storage
+from nanomrc import datasets, hub, report
 
 ROOT = Path(__file__).parents[1]
 LESSONS = ROOT / "docs" / "lessons"
@@ -134,14 +134,11 @@ def test_fetch_leaves_a_folder_that_needs_no_network(tiny, colours, tmp_path, mo
     Path("train.py").touch()
     asked = []
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "hf_hub_download", lambda model, name: tiny / name)
+        patch.setattr(hub, "hf_hub_download", lambda model, name: tiny / name)
         patch.setattr(datasets, "fetch", lambda name: colours)
         done = subprocess.CompletedProcess([], 0)
         patch.setattr(subprocess, "run", lambda command: asked.extend(command) or done)
         fetch.main(["--data", "dream", "jupyterlab"])
-    assert (
-        storage.find_weights(REAL_MODEL)[0].read_bytes()
-        == (tiny / "model.safetensors").read_bytes()
-    )
+    assert hub.find_weights(REAL_MODEL)[0].read_bytes() == (tiny / "model.safetensors").read_bytes()
     assert Path("data/dream/dev.jsonl").is_file()
     assert {"wheel", ".[plot]", "jupyterlab"} <= set(asked)

@@ -61,22 +61,6 @@ def test_the_size_limit_holds_for_files_folders_and_archives(race, tmp_path, mon
             sizes(source)
 
 
-def test_a_single_file_is_split_with_no_passage_on_both_sides(tmp_path, capsys):
-    row = next(colour_rows(1, 0))
-    typed = ["Story {}.", "story  {}. ", "Story {}."]
-    rows = [row | {"passage": form.format(i), "id": i} for form in typed for i in range(20)]
-    file = str(write_jsonl(tmp_path / "quiz.jsonl", rows))
-    train, dev = datasets.hold_out(datasets.load(file), file).splits.values()
-    assert not {q.id for q in train} & {q.id for q in dev}
-    assert "split into 48 train and 12 dev" in capsys.readouterr().out
-    write_jsonl(tmp_path / "quiz.jsonl", [row | {"question": f"{i}?"} for i in range(5)])
-    assert [*map(len, datasets.hold_out(datasets.load(file), file).splits.values())] == [4, 1]
-    assert "one passage for both" in capsys.readouterr().out
-    write_jsonl(tmp_path / "quiz.jsonl", [row] * 5)
-    with pytest.raises(InputError, match="needs two questions"):
-        datasets.hold_out(datasets.load(file), file)
-
-
 def test_both_commands_take_a_spreadsheet(run_train, tmp_path, capsys):
     rows = "".join(f"Café {i}.;What?;red;green;{'AB'[i % 2]}\r\n" for i in range(10))
     (file := tmp_path / "my quiz.csv").write_bytes(

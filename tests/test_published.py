@@ -9,6 +9,7 @@ import train
 from nanomrc import datasets
 from nanomrc.checkpoint import new_layout
 from nanomrc.scores import Answers
+from nanomrc.tasks import lay_out, load_for_training
 
 OPTIONS = ["是", "下雨", "什么天"]
 
@@ -40,14 +41,12 @@ def test_reco_passage_is_the_evidence_and_doc_the_document(reco):
 def test_options_are_shuffled_by_seed_and_alike_for_teacher_and_student(reco, tok):
     orders = []
     for seed in (0, 1, 1):
-        sets = datasets.load_for_training(settings("--data", reco, f"--seed={seed}"))
+        sets = load_for_training(settings("--data", reco, f"--seed={seed}"))
         for questions in sets[0].splits.values():
             assert all(q.options[q.answer] == OPTIONS[0] for q in questions)
             assert all(q.in_file_order(q.options) == OPTIONS for q in questions)
             assert max(Counter(q.answer for q in questions).values()) < 125
-        views = (
-            datasets.lay_out(sets, new_layout(tok, "opt", 64), r) for r in ("evidence", "passage")
-        )
+        views = (lay_out(sets, new_layout(tok, "opt", 64), r) for r in ("evidence", "passage"))
         teacher, student = ([e.question.options for e in view.all_train] for view in views)
         assert teacher == student
         orders.append(student)

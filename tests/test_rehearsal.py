@@ -5,7 +5,7 @@ import torch
 from conftest import ROOT, colour_rows, write_jsonl
 
 from experiments import gpu
-from nanomrc import datasets, storage
+from nanomrc import datasets, hub
 
 
 @pytest.fixture
@@ -38,9 +38,7 @@ def command(tiny, colours, tmp_path, monkeypatch):
 def test_the_pack_fits_and_holds_half_precision_weights(command, tmp_path):
     assert sum(file.stat().st_size for file in (tmp_path / "pack").rglob("*.*")) <= 0.35 * 2**20
     assert 100 < len(datasets.load(str(tmp_path / "pack/race.zip")).splits["train"]) < 9999
-    assert {t.dtype for t in storage.read_weights(tmp_path / "pack/model").values()} == {
-        torch.float16
-    }
+    assert {t.dtype for t in hub.read_weights(tmp_path / "pack/model").values()} == {torch.float16}
 
 
 @pytest.mark.parametrize(

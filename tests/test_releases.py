@@ -16,7 +16,7 @@ import nanomrc
 
 pytestmark = pytest.mark.skipif(torch.__version__ < "2.11", reason="those releases need torch 2.11")
 
-RELEASES = {"0.1": "1387ee7", "0.2": "284d8d7", "0.3.1": "1729dd1"}
+RELEASES = {"0.1": "1387ee7", "0.2": "284d8d7", "0.3.1": "1729dd1", "0.4.0": "f930d34"}
 HEADS = ["duma", "cls", "opt", "one-pass"]
 
 # In an old release's own folder. It trains each run, and stops some at the start of a step.
@@ -40,6 +40,7 @@ for flags, stop_at in json.loads(sys.argv[1]):
 # Step 16 is the one after the discriminator's second turn. 0.2 seeded a new discriminator in
 # another way, so its runs can be compared only from there on.
 STOPS = {"0.1": {}, "0.2": {"duma": [4], "opt": [16]}, "0.3.1": {"duma": [3, 4], "opt": [5, 16]}}
+STOPS["0.4.0"] = STOPS["0.3.1"]
 
 
 @pytest.fixture(scope="module")

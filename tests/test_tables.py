@@ -10,7 +10,7 @@ from conftest import read_jsonl, results, write_jsonl
 
 import train
 from experiments import claims, grids, rows, tables
-from nanomrc import storage
+from nanomrc import hub
 from nanomrc.compare import Interval
 from nanomrc.errors import InputError
 
@@ -36,7 +36,7 @@ def run_tables(tiny, tiny_bert, colours, tmp_path, monkeypatch):
 
 def weights(system):
     [folder] = Path("runs/tables").glob(f"*/seed-1/{system}")
-    return storage.read_weights(folder)
+    return hub.read_weights(folder)
 
 
 def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tables, run_train):
@@ -51,7 +51,7 @@ def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tab
 
     run = run_train(*found["student"]["grid"].split(), *SMALL, "--seed=1")
     for system, place in {"control": "control", "distilled": "best"}.items():
-        torch.testing.assert_close(weights(f"{system}/{place}"), storage.read_weights(run / place))
+        torch.testing.assert_close(weights(f"{system}/{place}"), hub.read_weights(run / place))
         assert found[system]["accuracy"] == results(run)["accuracy"][system]["dev"]
 
     assert run_tables("babi10", "--seeds=1") == list(found.values())  # times and all

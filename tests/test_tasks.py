@@ -1,9 +1,12 @@
 from dataclasses import replace
 
-from conftest import MIXED
+import pytest
+from conftest import MIXED, colour_rows, write_jsonl
 
+from nanomrc import datasets
 from nanomrc.checkpoint import new_layout
-from nanomrc.datasets import subset
+from nanomrc.errors import InputError
+from nanomrc.tasks import hold_out, subset
 
 QUESTIONS = [replace(MIXED[0], id=n, passage="the " * n) for n in range(100, 0, -1)]
 
@@ -29,3 +32,19 @@ def test_preferring_short_passages_never_leaves_too_few(tok):
     assert 10 < max(lengths(tok, prefer=30, limit=10)) <= 30
     assert lengths(tok, prefer=2, limit=4) == [4, 3, 2, 1]
     assert len(lengths(tok, prefer=2)) == 100
+
+
+def test_a_single_file_is_split_with_no_passage_on_both_sides(tmp_path, capsys):
+    row = next(colour_rows(1, 0))
+    typed = ["Story {}.", "story  {}. ", "Story {}."]
+    rows = [row | {"passage": form.format(i), "id": i} for form in typed for i in range(20)]
+    file = str(write_jsonl(tmp_path / "quiz.jsonl", rows))
+    train, dev = hold_out(datasets.load(file), file).splits.values()
+    assert not {q.id for q in train} & {q.id for q in dev}
+    assert "split into 48 train and 12 dev" in capsys.readouterr().out
+    write_jsonl(tmp_path / "quiz.jsonl", [row | {"question": f"{i}?"} for i in range(5)])
+    assert [*map(len, hold_out(datasets.load(file), file).splits.values())] == [4, 1]
+    assert "one passage for both" in capsys.readouterr().out
+    write_jsonl(tmp_path / "quiz.jsonl", [row] * 5)
+    with pytest.raises(InputError, match="needs two questions"):
+        hold_out(datasets.load(file), file)
