@@ -1,0 +1,87 @@
+"""`--recipe improved` selects, and then reads. This is what selects a passage's sentences.
+
+It is a logistic regression on a few clues, mostly the words that a sentence shares with the
+question and the options. It learns from the evidence, and needs none afterwards.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy import ndarray
+
+from nanomrc.errors import InputError
+from nanomrc.questions import Question, sentences
+
+Tokenize = Callable[[str], list[int]]
+
+FEWEST, RECALL = 4, 0.7  # keep so many sentences, or as many as hold this share of the evidence
+CLUES = 12
+
+
+def grams(text: str, tokenize: Tokenize) -> set[object]:
+    """Its tokens, and the pairs of neighbours. In Chinese, most words are such a pair."""
+    ids = tokenize(text)
+    return {*ids, *pairwise(ids)}
+
+
+def clues(q: Question, tokenize: Tokenize) -> ndarray:
+    """(sentences, CLUES). A shared word counts for more if few other sentences have it."""
+    parts = [grams(sentence, tokenize) for sentence in sentences(q.passage)]
+    counts = Counter(gram for part in parts for gram in part)
+
+    def overlap(wanted: set[object]) -> list[float]:
+        rarity = {gram: math.log((len(parts) + 1) / (counts[gram] + 0.5)) for gram in wanted}
+        whole = math.fsum(rarity.values()) or 1
+        return [math.fsum(rarity[gram] for gram in part & wanted) / whole for part in parts]
+
+    asked = grams(q.question, tokenize)
+    options = [overlap(grams(option, tokenize) - asked) for option in q.options]
+    shared = np.column_stack([overlap(asked), np.max(options, 0)])
+    relative = shared / (shared.max(0) + 1e-9)  # 1 for the sentence that shares the most
+    around = np.pad(relative, ((1, 1), (0, 0)))  # "He" may go on from the sentence before
+    place, length = np.arange(len(parts)), np.log1p([len(part) for part in parts])
+    where = [place == 0, place / len(parts), length / 4, np.ones(len(parts))]
+    return np.column_stack([shared**0.5, relative, around[:-2], around[2:], *where])
+
+
+def is_evidence(q: Question, tokenize: Tokenize) -> ndarray:
+    """Which sentences are likest those of the evidence. It may be cut short, or reworded."""
+    evidence = [grams(sentence, tokenize) for sentence in sentences(q.evidence or "")]
+    parts = [grams(sentence, tokenize) for sentence in sentences(q.passage)]
+    alike = np.array([[len(a & b) / (len(a | b) or 1) for b in parts] for a in evidence])
+    return ((alike == alike.max(1, keepdims=True)) & (alike > 0)).any(0)
+
+
+@dataclass(frozen=True)
+class Selector:
+    weights: list[float]  # one for each clue
+    keep: int  # sentences
+
+    def __call__(self, q: Question, tokenize: Tokenize) -> str:
+        """The likeliest sentences, in the passage's order."""
+        parts = sentences(q.passage)
+        if len(parts) <= self.keep:
+            return q.passage
+        best = np.argsort(-clues(q, tokenize) @ self.weights, kind="stable")[: self.keep]
+        return " ".join(parts[i] for i in sorted(best))
+
+    @classmethod
+    def learn(cls, questions: list[Question], tokenize: Tokenize) -> "Selector":
+        """Where the clues are poor it keeps more sentences, up to the whole passage."""
+        usable = [q for q in questions if sentences(q.passage) and sentences(q.evidence or "")]
+        found = [(clues(q, tokenize), is_evidence(q, tokenize)) for q in usable]
+        if not any(marked.any() for _, marked in found):
+            raise InputError("--recipe improved: no passage shares a word with its evidence")
+        x, y = (np.concatenate(column) for column in zip(*found))
+        weights, decay = np.zeros(CLUES), 0.1 * np.eye(CLUES)
+        for _ in range(20):  # Newton's method, on the cross-entropy with a little weight decay
+            p = 1 / (1 + np.exp(-x @ weights))
+            gradient, curvature = x.T @ (p - y) + decay @ weights, (x.T * p * (1 - p)) @ x + decay
+            weights -= np.linalg.solve(curvature, gradient)
+        ranks = [np.flatnonzero(marked[np.argsort(-rows @ weights)]) + 1 for rows, marked in found]
+        enough = np.quantile(np.concatenate(ranks), RECALL, method="inverted_cdf")
+        return cls(weights.round(6).tolist(), max(FEWEST, int(enough)))
