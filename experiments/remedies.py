@@ -12,6 +12,7 @@ import sys
 import time
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,22 +21,32 @@ from torch import Tensor, nn
 
 import train
 from data import Batch, Example
+from distill import TeacherCache
 from model import Reader
 from nanomrc.questions import Question, sentences
 from nanomrc.run import Run
-from nanomrc.selector import Selector, is_evidence
+from nanomrc.selector import Selector, clues, is_evidence
 from nanomrc.tasks import Tasks, lay_out
 
 
-def select(run: Run, name: str, start: Reader) -> None:
+def select(
+    run: Run, name: str, start: Reader, keep: int = 4, ranked: bool = False, pkd: bool = False
+) -> None:
     """A cheap scorer shortens each document, in training and in scoring."""
     [corpus], tokenize = run.sets, run.layout.tokenize
-    selector = Selector.learn(corpus.splits["train"], tokenize)
-    splits = {
-        split: [replace(q, passage=selector(q, tokenize)) for q in questions]
-        for split, questions in corpus.splits.items()
-    }
-    train.fit(run, name, start, lay_out([replace(corpus, splits=splits)], run.layout, "passage"), 2)
+    weights = Selector.learn(corpus.splits["train"], tokenize).weights
+
+    def shortened(q: Question) -> Question:
+        parts, best = sentences(q.passage), (-clues(q, tokenize) @ weights).argsort()[:keep]
+        return replace(q, passage=" ".join(parts[i] for i in (best if ranked else sorted(best))))
+
+    splits = {split: [*map(shortened, qs)] for split, qs in corpus.splits.items()}
+    tasks = lay_out([replace(corpus, splits=splits)], run.layout, "passage")
+    if not pkd:
+        train.fit(run, name, start, tasks, 2)
+        return
+    cache = TeacherCache(start, run.lay_out("evidence").all_train, tasks.all_train, run.hardware)
+    train.fit(run, name, start, tasks, 2, teacher=cache)
 
 
 def curriculum(run: Run, name: str, start: Reader) -> None:
@@ -82,12 +93,17 @@ def documents(run: Run, name: str, start: Reader) -> None:
     train.fit(run, name, start, run.lay_out("passage"), 2)
 
 
-REMEDIES = {  # what each does in the second phase, and whose weights it starts from
+REMEDIES: dict[
+    str, tuple[Any, str]
+] = {  # what each does in the second phase, and whose weights it starts from
     "control": (documents, "student"),
     "from-teacher": (documents, "teacher"),
     "curriculum": (curriculum, "teacher"),
     "evidence-loss": (evidence_loss, "teacher"),
     "select": (select, "teacher"),
+    "select-2": (partial(select, keep=2), "teacher"),
+    "select-3-ranked": (partial(select, keep=3, ranked=True), "teacher"),
+    "select-3-ranked-distilled": (partial(select, keep=3, ranked=True, pkd=True), "teacher"),
 }
 
 
