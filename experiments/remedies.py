@@ -104,6 +104,8 @@ REMEDIES: dict[
     "select-2": (partial(select, keep=2), "teacher"),
     "select-3-ranked": (partial(select, keep=3, ranked=True), "teacher"),
     "select-3-ranked-distilled": (partial(select, keep=3, ranked=True, pkd=True), "teacher"),
+    "select-4-ranked": (partial(select, keep=4, ranked=True), "teacher"),
+    "select-6-ranked": (partial(select, keep=6, ranked=True), "teacher"),
 }
 
 
