@@ -110,7 +110,7 @@ REMEDIES: dict[
 
 
 def main(file: str, systems: str, *flags: str) -> None:
-    run, readers = train.prepare(list(flags)), {}
+    run, readers = train.prepare(list(flags)), dict[str, Reader]()
     assert run
     with run:
         for name in systems.split(","):
