@@ -13,6 +13,7 @@ from numpy import ndarray
 from nanomrc.device import Hardware
 from nanomrc.errors import InputError
 from nanomrc.questions import Question
+from nanomrc.selector import Selector
 from tokenizer import Tokenizer
 
 
@@ -53,15 +54,22 @@ class Layout:
     and loses its end if it is too long.
     """
 
-    def __init__(self, tokenizer: Tokenizer, max_len: int) -> None:
-        self.tokenizer, self.max_len = tokenizer, max_len
+    def __init__(
+        self, tokenizer: Tokenizer, max_len: int, selector: Selector | None = None
+    ) -> None:
+        self.tokenizer, self.max_len, self.selector = tokenizer, max_len, selector
         self.tokenize = cache(tokenizer.encode)  # several questions share each passage
 
     def __call__(self, q: Question, reads: str = "passage") -> Example:
         """`reads` is "passage", or "evidence" for a teacher."""
         if reads == "evidence" and not q.evidence:
             raise InputError(f"{q.where}: has no evidence, which the teacher reads")
-        return self.arrange(q, self.tokenize(getattr(q, reads)))
+        return self.arrange(q, self.tokenize(self.text(q, reads)))
+
+    def text(self, q: Question, reads: str) -> str:
+        if self.selector and reads == "passage":  # only with --recipe improved
+            return self.selector(q, self.tokenize)
+        return getattr(q, reads)
 
     def arrange(self, q: Question, passage: list[int]) -> Example:
         raise NotImplementedError

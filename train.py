@@ -212,7 +212,7 @@ def score(run: Run, system: str, reader: Reader, tasks: Tasks) -> None:
             run.answers[system][split] = predict(reader, examples, run.hardware)
 
 
-# ---- The two recipes
+# ---- The two papers' recipes, and one of ours
 
 
 def multitask(run: Run) -> None:
@@ -246,7 +246,23 @@ def mskdts(run: Run) -> None:
         score(run, system, reader, documents)
 
 
-RECIPES = {"multitask": multitask, "mskdts": mskdts}
+def improved(run: Run) -> None:
+    """`--recipe improved`: select, then read. A student's hard task is to find the evidence.
+
+    So a cheap scorer (nanomrc/selector.py) picks the likeliest sentences of each document, and
+    the distilled student, which starts from the teacher's weights, reads only those.
+    """
+    evidence, documents, selection = map(run.lay_out, ["evidence", "passage", "selection"])
+    teacher = fit(run, "teacher", run.new_reader(), evidence)
+    student = fit(run, "student", run.new_reader(), documents)
+    cache = TeacherCache(teacher, evidence.all_train, selection.all_train, run.hardware)
+    distilled = fit(run, "distilled", deepcopy(teacher), selection, phase=2, teacher=cache)
+    control = fit(run, "control", deepcopy(student), documents, phase=2)
+
+    score(run, "teacher", teacher, evidence)
+    score(run, "student", student, documents)
+    score(run, "distilled", distilled, selection)
+    score(run, "control", control, documents)
 
 
 def prepare(argv: list[str]) -> Run | None:
@@ -267,7 +283,12 @@ def prepare(argv: list[str]) -> Run | None:
 def main(argv: list[str] | None = None) -> None:
     if run := prepare(sys.argv[1:] if argv is None else argv):
         with run:
-            RECIPES[run.settings.mode](run)
+            if run.settings.mode == "multitask":
+                multitask(run)
+            elif run.settings.recipe == "improved":
+                improved(run)
+            else:
+                mskdts(run)
             report.write(run)
         report.show(run)
 

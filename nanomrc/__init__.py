@@ -12,7 +12,7 @@ from nanomrc.errors import InputError
 if TYPE_CHECKING:
     from eval import TrainedReader
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["InputError", "eval_command", "load", "train_command"]
 
 

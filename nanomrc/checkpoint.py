@@ -17,6 +17,7 @@ from nanomrc import hub, storage
 from nanomrc.cli import Settings
 from nanomrc.errors import InputError
 from nanomrc.one_pass import OnePassReader, OptionsSideBySide
+from nanomrc.selector import Selector
 
 HEADS: dict[str, tuple[type[Layout], type[Reader]]] = {
     "duma": (OptionsApart, Reader),
@@ -26,8 +27,14 @@ HEADS: dict[str, tuple[type[Layout], type[Reader]]] = {
 }
 
 
-def new_layout(vocabulary: tokenizer.Tokenizer, head: str, max_len: int) -> Layout:
-    return HEADS[head][0](vocabulary, max_len)
+def new_layout(
+    vocabulary: tokenizer.Tokenizer, head: str, max_len: int, selector: Selector | None = None
+) -> Layout:
+    return HEADS[head][0](vocabulary, max_len, selector)
+
+
+def with_selector(layout: Layout, selector: Selector | None) -> Layout:
+    return type(layout)(layout.tokenizer, layout.max_len, selector)
 
 
 def new_reader(encoder: Albert, head: str, duma_layers: int = 1) -> Reader:
@@ -41,7 +48,8 @@ def pretrained_layout(s: Settings) -> Layout:
     positions = config.max_position_embeddings
     if s.max_len and s.max_len > positions:
         raise InputError(f"--max-len {s.max_len}: {s.model} has {positions} positions")
-    return new_layout(vocabulary, s.head, s.max_len or min(512, positions))
+    selector = Saved(Path(s.model)).layout.selector if s.init else None
+    return new_layout(vocabulary, s.head, s.max_len or min(512, positions), selector)
 
 
 def pretrained_reader(s: Settings) -> Reader:
@@ -77,6 +85,7 @@ def save(folder: Path, reader: Reader, layout: Layout, system: str, reads: str) 
         "duma_layers": 1 + len(reader.duma.stacked) if reader.duma else 1,
         "reads": reads,
         "max_len": layout.max_len,
+        "selector": asdict(layout.selector) if layout.selector else None,
         **asdict(reader.encoder.config),
     }
     storage.write_tensors(folder / "model.safetensors", named_weights(reader))
@@ -100,7 +109,9 @@ class Saved:
                     f"{self.folder}: unknown {key} {self.config[key]!r}; this nanoMRC has "
                     + ", ".join(known)
                 )
-        self.layout = new_layout(tokenizer.load(self.folder), self.head, self.config["max_len"])
+        selector = Selector.saved(self.config["selector"], self.folder / "config.json")
+        vocabulary = tokenizer.load(self.folder)
+        self.layout = new_layout(vocabulary, self.head, self.config["max_len"], selector)
 
     def reader(self) -> Reader:
         encoder = Albert.from_pretrained(self.folder)

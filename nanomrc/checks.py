@@ -67,11 +67,11 @@ def cuts(title: str, examples: list[Example], layout: Layout, reads: str) -> dic
     counts = {"questions": len(examples), "cut": 0, "evidence_lost": 0, "evidence_not_found": 0}
     marked = False
     for example in examples:
-        text, kept = getattr(example.question, reads), len(example.passage)
+        text, kept = layout.text(example.question, reads), len(example.passage)
         if kept == len(layout.tokenize(text)):
             continue
         counts["cut"] += 1
-        if reads == "passage" and example.question.evidence:
+        if reads == "passage" and example.question.evidence and not layout.selector:
             marked, passage = True, searchable(text)
             # Evidence may join sentences that lie apart, so each is looked for by itself.
             quoted = map(searchable, sentences(example.question.evidence))

@@ -167,7 +167,14 @@ class Settings(FileFlags, HardwareFlags):
     activation_checkpointing: bool = flag(False, "save memory: compute layers twice", **SWITCH)
     compile: bool = flag(False, "torch.compile the encoder's layer; for long GPU runs", **SWITCH)
 
-    alpha: float = flag(0.5, "weight of AFL (0.5)", **WEIGHT, section="for --mode mskdts")
+    recipe: str = flag(
+        "paper",
+        "paper (default): Yu et al.'s; improved: the distilled student starts from the teacher's "
+        "weights, and reads only the sentences that it takes for evidence",
+        choices=["paper", "improved"],
+        section="for --mode mskdts",
+    )
+    alpha: float = flag(0.5, "weight of AFL (0.5)", **WEIGHT)
     beta: float = flag(20.0, "weight of PKD (20)", **WEIGHT)
     temperature: float = flag(2.0, "softens both predictions in PKD (2)", **POSITIVE)
     refresh_every: int | None = flag(None, "the paper's k (quick: a quarter of a phase)", **COUNT)
@@ -291,7 +298,8 @@ def train_settings(argv: list[str], presets: Presets) -> Settings:
     if not s.data:
         raise InputError("--preset paper needs --data for mskdts: a folder with ReCO, for one")
     if s.mode != "mskdts":
-        warn_idle(given, "alpha beta temperature refresh_every disc_samples", f"in --mode {s.mode}")
+        idle = "recipe alpha beta temperature refresh_every disc_samples"
+        warn_idle(given, idle, f"in --mode {s.mode}")
     if s.head in ("cls", "opt") and s.duma_layers > 1:
         warn_idle(given, "duma_layers", f"with --head {s.head}")
     return s

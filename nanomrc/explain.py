@@ -10,7 +10,7 @@ from torch import Tensor
 from albert import attend
 from data import Batch, Example, Layout
 from model import Reader, read
-from nanomrc import storage
+from nanomrc import checkpoint, storage
 from nanomrc.device import Hardware
 from nanomrc.questions import Question, sentences
 
@@ -69,6 +69,10 @@ def co_attention(
 def show(
     reader: Reader, layout: Layout, question: Question, choice: int, hardware: Hardware, path: Path
 ) -> None:
+    if layout.selector:  # select once, or another sentence would take the place of each left out
+        question = replace(question, passage=layout.text(question, "passage"))
+        print(f"\nThis reader keeps up to {layout.selector.keep} sentences, the likeliest first.")
+        layout = checkpoint.with_selector(layout, None)
     falls = leave_each_out(reader, layout, question, hardware)
     if not any(layout.tokenize(sentence) for sentence, _ in falls):
         print("\nThe passage is empty, so there is nothing to leave out.")

@@ -188,11 +188,11 @@ def training(run: Run, floor: float) -> list[str]:
 
 
 def dev_features(run: Run) -> dict[str, Tensor]:
-    found, reader = {}, run.new_reader()
+    found = {}
     for system in ("teacher", "student", "distilled"):
-        checkpoint.restore(checkpoint.place(run.folder, system), reader)
-        reads = "evidence" if system == "teacher" else "passage"
-        examples = [run.layout(q, reads) for q in run.sets[0].splits["dev"][:FEATURES]]
+        saved = checkpoint.Saved(checkpoint.place(run.folder, system))
+        examples = [saved.layout(q, saved.reads) for q in run.sets[0].splits["dev"][:FEATURES]]
+        reader = saved.reader().to(run.hardware.device)
         outputs = read(reader, examples, run.hardware, "features to draw")
         found[system] = torch.cat([features for _, features in outputs])
     return found

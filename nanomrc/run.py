@@ -30,6 +30,7 @@ from nanomrc.cli import Settings
 from nanomrc.datasets import Corpus
 from nanomrc.errors import InputError, warn
 from nanomrc.scores import Answers
+from nanomrc.selector import Selector
 from nanomrc.stopping import STOP
 from nanomrc.storage import LOCK, PLAN, RESULTS, STATE
 from nanomrc.tasks import Tasks, lay_out
@@ -77,7 +78,14 @@ class Run:
         self.bar = tqdm(disable=True)
 
     def lay_out(self, reads: str) -> Tasks:
-        tasks = lay_out(self.sets, self.layout, reads)
+        """`reads` is "passage", "evidence", or "selection": what a selector keeps of a passage."""
+        if reads == "selection":
+            train = [q for corpus in self.sets for q in corpus.splits["train"]]
+            selector = Selector.learn(train, self.layout.tokenize)
+            print(f"The selector keeps {selector.keep} sentences of each passage.")
+            tasks = lay_out(self.sets, checkpoint.with_selector(self.layout, selector), "passage")
+        else:
+            tasks = lay_out(self.sets, self.layout, reads)
         self.cuts[reads] = tasks.cuts
         return tasks
 
@@ -201,7 +209,8 @@ class Run:
     @device.once
     def save_best(self, system: str, reader: Reader, tasks: Tasks) -> None:
         place = checkpoint.place(self.folder, system)
-        checkpoint.save(place, reader, self.layout, system, tasks.reads)
+        layout = checkpoint.with_selector(self.layout, tasks.selector)
+        checkpoint.save(place, reader, layout, system, tasks.reads)
         self.best_answers(system, tasks).save(self.folder / "predictions" / f"{system}-dev.jsonl")
 
     def load_best(self, system: str, reader: Reader, tasks: Tasks) -> Reader:

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -18,8 +20,8 @@ from nanomrc.questions import Question, sentences
 
 Tokenize = Callable[[str], list[int]]
 
-FEWEST, RECALL = 4, 0.7  # keep so many sentences, or as many as hold this share of the evidence
-CLUES = 12
+FEWEST, RECALL = 3, 0.6  # keep so many sentences, or as many as hold this share of the evidence
+CLUES, SAMPLE = 12, 5000  # so few weights need no more questions than that
 
 
 def grams(text: str, tokenize: Tokenize) -> set[object]:
@@ -62,17 +64,17 @@ class Selector:
     keep: int  # sentences
 
     def __call__(self, q: Question, tokenize: Tokenize) -> str:
-        """The likeliest sentences, in the passage's order."""
-        parts = sentences(q.passage)
-        if len(parts) <= self.keep:
+        """The likeliest sentences, the likeliest first: so the reader knows which to trust."""
+        if not (parts := sentences(q.passage)):
             return q.passage
         best = np.argsort(-clues(q, tokenize) @ self.weights, kind="stable")[: self.keep]
-        return " ".join(parts[i] for i in sorted(best))
+        return "\n".join(parts[i] for i in best)
 
     @classmethod
     def learn(cls, questions: list[Question], tokenize: Tokenize) -> "Selector":
         """Where the clues are poor it keeps more sentences, up to the whole passage."""
-        usable = [q for q in questions if sentences(q.passage) and sentences(q.evidence or "")]
+        sample = questions[:: math.ceil(len(questions) / SAMPLE)]
+        usable = [q for q in sample if sentences(q.passage) and sentences(q.evidence or "")]
         found = [(clues(q, tokenize), is_evidence(q, tokenize)) for q in usable]
         if not any(marked.any() for _, marked in found):
             raise InputError("--recipe improved: no passage shares a word with its evidence")
@@ -85,3 +87,14 @@ class Selector:
         ranks = [np.flatnonzero(marked[np.argsort(-rows @ weights)]) + 1 for rows, marked in found]
         enough = np.quantile(np.concatenate(ranks), RECALL, method="inverted_cdf")
         return cls(weights.round(6).tolist(), max(FEWEST, int(enough)))
+
+    @classmethod
+    def saved(cls, entry: Any, file: Path) -> "Selector | None":
+        """From its entry in a checkpoint's config."""
+        match entry:
+            case None:
+                return None
+            case {"weights": list(weights), "keep": int(keep)} if keep > 0:
+                if len(weights) == CLUES and all(isinstance(w, int | float) for w in weights):
+                    return cls(weights, keep)
+        raise InputError(f"{file}: damaged; its selector needs {CLUES} weights, and keep above 0")

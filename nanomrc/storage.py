@@ -19,7 +19,7 @@ from torch import Tensor
 
 from nanomrc.errors import InputError, is_out_of_memory, warn
 
-FORMAT_VERSION = 2  # of run folders and checkpoints; docs/runs.md says how version 1 differs
+FORMAT_VERSION = 3  # of run folders and checkpoints; docs/runs.md says how older ones differ
 PLAN = "run.json"  # what a run was asked to do. With STATE, it goes when RESULTS is written.
 STATE = "state.safetensors"
 RESULTS = "results.json"
@@ -199,4 +199,4 @@ def find_checkpoint(folder: Path) -> tuple[Path, dict[str, Any]]:
         check_version(folder, config)
     if not config.keys() >= {"format_version", "system", "head", "reads", "max_len"}:
         raise InputError(f"{folder}: neither a run folder with best/ nor a checkpoint of train.py")
-    return folder, {"duma_layers": 1} | config  # version 1 had no other number
+    return folder, {"duma_layers": 1, "selector": None} | config  # older versions lack these

@@ -10,6 +10,7 @@ from nanomrc.cli import SPLITS, Settings
 from nanomrc.datasets import Corpus, load
 from nanomrc.errors import InputError
 from nanomrc.questions import Question, folded
+from nanomrc.selector import Selector
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Tasks:
     train: list[list[Example]]  # a list for each set
     scored: dict[str, list[Example]]  # "dev" and "test" of the target; "race/dev" and so on
     cuts: dict[str, dict[str, int]]  # for each split, what did not fit
+    selector: Selector | None = None  # what shortened the passages, if anything did
 
     @property
     def all_train(self) -> list[Example]:
@@ -147,4 +149,4 @@ def lay_out(sets: list[Corpus], layout: Layout, reads: str) -> Tasks:
             train.append(examples)
             if reads == "passage":
                 checks.unknown_tokens(title, examples, layout)
-    return Tasks(reads, train, scored, cuts)
+    return Tasks(reads, train, scored, cuts, layout.selector if reads == "passage" else None)

@@ -26,6 +26,7 @@ REAL_MODELS = [REAL_MODEL, CHINESE_BERT, UNCASED_BERT]
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason=f"no {REAL_DATA}")
 
+MODES = ["multitask", "mskdts"]
 COLOURS = ["red", "green"]
 CHINESE = "它是红绿蓝色的什么天下雨了。？"
 MIXED = [  # different lengths and option counts, and an empty passage

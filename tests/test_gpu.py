@@ -5,7 +5,7 @@ import signal
 
 import pytest
 import torch
-from conftest import ALIKE, CPU, new_reader, read_jsonl, results
+from conftest import ALIKE, CPU, MODES, new_reader, read_jsonl, results
 
 import nanomrc
 import train
@@ -36,7 +36,7 @@ def test_logits_and_gradients_are_the_cpus(tiny, tok, head, precision, tolerance
 
 
 @pytest.mark.parametrize("precision", ["auto", "fp16"])
-@pytest.mark.parametrize("mode", train.RECIPES)
+@pytest.mark.parametrize("mode", MODES)
 def test_a_run_stops_resumes_and_answers(run_train, tmp_path, monkeypatch, mode, precision):
     flags = ["--mode", mode, "--device", DEVICE, "--precision", precision, "--dropout=0"]
     unbroken, schedule = run_train(*flags), train.schedule

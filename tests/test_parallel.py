@@ -10,7 +10,7 @@ from pathlib import Path
 import kills
 import pytest
 import torch
-from conftest import colour_rows, read_jsonl, results, write_jsonl
+from conftest import MODES, colour_rows, read_jsonl, results, write_jsonl
 
 import train
 
@@ -44,7 +44,7 @@ def finish(*flags):
     return output
 
 
-@pytest.mark.parametrize("mode", train.RECIPES)
+@pytest.mark.parametrize("mode", MODES)
 def test_two_processes_give_one_processs_probabilities(flags, run_train, tmp_path, mode):
     flags = [*flags, "--mode", mode, "--dropout=0", "--activation-checkpointing"]
     one, two = run_train(*flags), tmp_path

@@ -8,7 +8,7 @@ from pathlib import Path
 import kills
 import pytest
 import torch
-from conftest import colour_rows, read_jsonl, results, write_jsonl
+from conftest import MODES, colour_rows, read_jsonl, results, write_jsonl
 
 import train
 from distill import Discriminator
@@ -55,7 +55,7 @@ def stopped(run_train, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def unbroken(run_train):
-    return {mode: kills.outcome(run_train(*FLAGS, "--mode", mode)) for mode in train.RECIPES}
+    return {mode: kills.outcome(run_train(*FLAGS, "--mode", mode)) for mode in MODES}
 
 
 def go_on(run, *flags):
@@ -141,10 +141,10 @@ def test_other_settings_are_refused_by_name(stopped, colours, tiny_bert, tmp_pat
 def test_what_cannot_be_resumed_says_why(stopped, tmp_path):
     run = stopped(train, "schedule", 4, ctrl_c)
     state, plan = run / storage.STATE, run / storage.PLAN
-    newer = json.dumps(json.loads(plan.read_text()) | {"format_version": 3})
+    newer = json.dumps(json.loads(plan.read_text()) | {"format_version": 99})
     for damage, message in [
         (lambda: state.write_bytes(state.read_bytes()[:-9]), "state.safetensors: damaged"),
-        (lambda: plan.write_text(newer), "run.json: has format version 3"),
+        (lambda: plan.write_text(newer), "run.json: has format version 99"),
         (lambda: plan.write_text("{"), "run.json: damaged"),
         (plan.unlink, "cannot be resumed"),
         (lambda: shutil.rmtree(run), "holds no run"),
