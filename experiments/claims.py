@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
 
 from experiments import rows
 from experiments.grids import PRESETS, Grid
-from nanomrc import storage
+from nanomrc import plots, storage
 from nanomrc.compare import Interval
 
 # ---- What the papers print: a system, what it is, and its accuracy on dev / test
@@ -25,6 +28,8 @@ YU: list[Table] = [
             ("enc2dec", "An LSTM writes evidence for the teacher", "68.6 / 68.9"),
             ("enc2dec-pretrained", "The same, over a frozen pretrained encoder", "68.9 / 69.0"),
             ("distilled", "The student, distilled in the second phase", "71.3 / 71.0"),
+            ("control-equal-compute", "The student, with as many tokens as `improved`", ""),
+            ("improved", "Ours: it selects sentences, and reads those", ""),
             ("teacher", "Reads the evidence", "77.2 / 77.6"),
         ],
     ),
@@ -90,21 +95,35 @@ def less_than(points: float) -> Callable[[Interval], str]:
     return lambda found: Interval(most - found.mean, most - found.high, most - found.low).verdict()
 
 
-CLAIMS = [  # a claim, the two systems that it compares, and its test
-    ("The teacher beats the student", "teacher", "student", gain_of(9.2)),
-    ("Distillation beats the student", "distilled", "student", gain_of(2.6)),
-    ("Distillation beats the control", "distilled", "control", gain_of(2.6)),
-    ("AFL helps", "distilled", "no-afl", gain_of(0.9)),
-    ("AFL beats a cosine loss", "distilled", "cosine", gain_of(0.4)),
-    ("PKD helps", "distilled", "no-pkd", gain_of(1.1)),
-    ("PKD beats KL", "distilled", "kl", gain_of(0.5)),
-    ("A small k is best", "distilled", "k-larger", gain_of(0.5)),
-    ("A small k is best", "distilled", "k-largest", gain_of(0.7)),
-    ("The pipelines gain little", "enc2dec", "student", less_than(2.6)),
-    ("The pipelines gain little", "enc2dec-pretrained", "student", less_than(2.6)),
-    ("DUMA beats [CLS]", "duma", "cls", gain_of(0.1)),
-    ("RACE helps DREAM, at equal DREAM questions", "multitask", "duma", gain_of(3.2)),
-    ("RACE helps DREAM, at equal steps", "multitask", "duma-equal-steps", gain_of(3.2)),
+class Claim(NamedTuple):
+    text: str
+    a: str  # the two systems that it compares
+    b: str
+    published: float | None  # a minus b in the paper, on test
+    test: Callable[[Interval], str]
+
+
+def gains(text: str, a: str, b: str, published: float | None = None) -> Claim:
+    return Claim(text, a, b, published, gain_of(published or 0))
+
+
+CLAIMS = [
+    gains("The teacher beats the student", "teacher", "student", 9.2),
+    gains("Distillation beats the student", "distilled", "student", 2.6),
+    gains("Distillation beats the control", "distilled", "control", 2.6),
+    gains("AFL helps", "distilled", "no-afl", 0.9),
+    gains("PKD helps", "distilled", "no-pkd", 1.1),
+    gains("AFL beats a cosine loss", "distilled", "cosine", 0.4),
+    gains("PKD beats KL", "distilled", "kl", 0.5),
+    gains("A small k beats a larger", "distilled", "k-larger", 0.5),
+    gains("A small k beats the largest", "distilled", "k-largest", 0.7),
+    Claim("A pipeline gains little", "enc2dec", "student", 0.5, less_than(2.6)),
+    Claim("A pretrained one gains little", "enc2dec-pretrained", "student", 0.6, less_than(2.6)),
+    gains("DUMA beats [CLS]", "duma", "cls", 0.1),
+    gains("RACE helps DREAM", "multitask", "duma", 3.2),
+    gains("RACE helps, at equal steps", "multitask", "duma-equal-steps", 3.2),
+    gains("Ours: selecting beats the control", "improved", "control"),
+    gains("Ours: the same, at equal compute", "improved", "control-equal-compute"),
 ]
 
 # ---- Ours
@@ -112,7 +131,11 @@ CLAIMS = [  # a claim, the two systems that it compares, and its test
 OPENING = """\
 `python -m experiments.tables` writes this page from the rows beside it. Accuracies are in percent.
 [The method](../../docs/results.md) says what each system is, and how to read an interval. The
-published figures come from other data or larger models, and do not compare with ours."""
+published figures come from other data or larger models, and do not compare with ours.
+
+![Each claim's interval, beside the paper's figure](claims.svg)"""
+GENERATED = " (generated)"
+COLOURS = {"holds": "#009e73", "does not hold": "#d55e00", "cannot tell": "#888888"}
 
 Runs = dict[str, list[rows.Row]]  # by system, in the order of their seeds
 
@@ -122,25 +145,71 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
     return "\n".join("| " + " | ".join(cells) + " |" for cells in every)
 
 
-def claims_table(found: list[tuple[str, Grid, Runs]]) -> str:
+class Group(NamedTuple):
+    """The rows of one set under the same flags."""
+
+    title: str
+    flags: str
+    grid: Grid
+    runs: Runs
+
+
+Verdict = tuple[Claim, str, Interval | None]  # with its group's title. None if it has too few seeds
+
+
+def verdicts(groups: list[Group]) -> list[Verdict]:
+    """Generated text speaks only on the claims that have no verdict from real text."""
+    found: list[Verdict] = []
+    for claim in CLAIMS:
+        every = [(claim, g.title, rows.compare(g.runs[claim.a], g.runs[claim.b])) for g in groups]
+        some = [line for line in every if line[2]]
+        found += [line for line in some if GENERATED not in line[1]] or some or [(claim, "", None)]
+    return found
+
+
+def claims_table(found: list[Verdict]) -> str:
     lines = []
-    for claim, a, b, test in CLAIMS:
-        for title, grid, runs in found:
-            if a in grid.systems and b in grid.systems:
-                gain = rows.compare(runs[a], runs[b])
-                short = "too few seeds" if runs[a] and runs[b] else "not run"
-                outcome = [str(gain), test(gain)] if gain else ["", short]
-                lines.append([claim, title, f"`{a}` − `{b}`", *outcome])
-    return markdown(["Claim", "Data", "Difference", "Points (95% interval)", "Verdict"], lines)
+    for claim, title, gain in found:
+        published = f"{claim.published:+}" if claim.published else ""
+        outcome = (
+            [str(gain), published, claim.test(gain)] if gain else ["", published, "too few seeds"]
+        )
+        lines.append([claim.text, f"`{claim.a}` − `{claim.b}`", title, *outcome])
+    header = ["Claim", "Difference", "Data, encoder", "Points (95% interval)", "Paper", "Verdict"]
+    return markdown(header, lines)
 
 
-def accuracy_table(table: Table, grid: Grid, runs: Runs, published: str) -> str:
+@plots.svg
+def picture(found: list[Verdict]) -> Figure:
+    figure = Figure((8.5, 1.3 + 0.26 * len(found)))
+    axes = figure.add_subplot(xlabel="points of accuracy; logarithmic beyond ±5")
+    labels = []
+    for y, (claim, title, gain) in enumerate(found):
+        labels.append(f"{claim.text}: {title or 'too few seeds'}")
+        if gain:
+            mean, low, high = (100 * x for x in gain)
+            axes.plot([low, high], [y, y], color=COLOURS[claim.test(gain)])
+            axes.plot(mean, y, "o", color=COLOURS[claim.test(gain)])
+        if claim.published:
+            axes.plot(claim.published, y, "x", color="black")
+    for verdict, colour in COLOURS.items():
+        axes.plot([], "o-", color=colour, label=verdict)
+    axes.plot([], "x", color="black", label="the paper's figure")
+    axes.axvline(0, color="#aaaaaa", linestyle=":")
+    axes.set_xscale("symlog", linthresh=5)
+    axes.set_xticks(ticks := [-20, -5, -2, 0, 2, 5, 10, 20, 50], list(map(str, ticks)))
+    axes.set_yticks(range(len(found)), labels, size="small")
+    axes.set(xlim=(-30, 70), ylim=(len(found) - 0.5, -0.5))
+    figure.legend(loc="outside upper center", ncols=4)
+    return figure
+
+
+def accuracy_table(table: Table, runs: Runs, published: str) -> str:
     title, base, systems = table
     lines = []
     for system, what, theirs in systems:
-        if system in grid.systems:
-            ours = runs[system]
-            mean = f"{100 * fmean(row['accuracy'] for row in ours):.1f}" if ours else "not run"
+        if ours := runs[system]:
+            mean = f"{100 * fmean(row['accuracy'] for row in ours):.1f}"
             seeds = ", ".join(f"{100 * row['accuracy']:.1f}" for row in ours)
             gain = rows.compare(ours, runs[base]) if system != base else None
             lines.append([f"`{system}`", what, mean, seeds, str(gain or ""), theirs])
@@ -152,10 +221,8 @@ def section(title: str, flags: str, grid: Grid, runs: Runs) -> list[str]:
     every = [row for some in runs.values() for row in some]
     mode = "multitask" if "duma" in grid.systems else "mskdts"
     published = f"Published: {PUBLISHED[mode]}"
-    tables = [accuracy_table(t, grid, runs, published) for t in (YU if mode == "mskdts" else WAN)]
+    tables = [accuracy_table(t, runs, published) for t in (YU if mode == "mskdts" else WAN)]
     tables = [table for table in tables if table]
-    if not every:
-        return [f"## {title}", *tables]
     row = max(every, key=lambda row: len(row["train"]))
     train = " and ".join(f"{count:,} of {name}" for name, count in row["train"].items())
     seeds = ", ".join(map(str, sorted({row["seed"] for row in every})))
@@ -170,26 +237,34 @@ def section(title: str, flags: str, grid: Grid, runs: Runs) -> list[str]:
     return [f"## {title}", "\n".join(f"- {fact}." for fact in facts), *tables]
 
 
-def page(folder: Path) -> str:
-    """The quick grids, run or not, and then whatever else has rows."""
+def read_groups(folder: Path) -> list[Group]:
+    """Real text comes first, and the most questions first."""
     grids = {grid.sets[0]: grid for preset in PRESETS.values() for grid in preset}
-    usual = [(grid.sets[0], grid.flags) for grid in PRESETS["quick"]]
-    groups: dict[tuple[str, str], Runs] = {key: defaultdict(list) for key in usual}
-    for data in grids:
-        for row in sorted(rows.read(folder / f"{data}.jsonl"), key=lambda row: row["seed"]):
-            groups.setdefault((data, row["grid"]), defaultdict(list))[row["system"]].append(row)
-    found: list[tuple[str, Grid, Runs]] = []
-    sections = []
-    for (data, flags), runs in groups.items():
-        title = data + (" (generated)" if data == "babi10" else "")
-        if (data, flags) not in usual:
-            title += f", variant {len(found) - len(usual) + 1}"
-        found.append((title, grids[data], runs))
-        sections += section(title, flags, grids[data], runs)
-    parts = ["# The papers' tables", OPENING, "## Verdicts", claims_table(found), *sections]
-    return "\n\n".join(parts) + "\n"
+    groups: list[Group] = []
+    for data in sorted(grids, key=lambda data: (data == "babi10", data != "multirc")):
+        by_flags: dict[str, Runs] = {}
+        found = sorted(rows.read(folder / f"{data}.jsonl"), key=lambda r: (-r["n"], r["seed"]))
+        for row in found:
+            by_flags.setdefault(row["grid"], defaultdict(list))[row["system"]].append(row)
+        for flags, runs in by_flags.items():
+            model = Path(next(iter(runs.values()))[0]["settings"]["model"]).name
+            title = f"{data}{GENERATED * (data == 'babi10')}, {model.removeprefix('ms-marco-')}"
+            if alike := sum(group.title.startswith(title) for group in groups):
+                title += f", variant {alike + 1}"
+            groups.append(Group(title, flags, grids[data], runs))
+    return groups
+
+
+def page(folder: Path) -> str:
+    groups = read_groups(folder)
+    parts = ["# The papers' tables", OPENING, "## Verdicts", claims_table(verdicts(groups))]
+    return "\n\n".join(parts + [part for group in groups for part in section(*group)]) + "\n"
 
 
 def write(folder: Path) -> Path:
     storage.write_bytes(folder / "tables.md", page(folder).encode())
     return folder / "tables.md"
+
+
+def draw(folder: Path) -> None:
+    storage.write_bytes(folder / "claims.svg", picture(verdicts(read_groups(folder))))

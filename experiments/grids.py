@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 
-FOUR = ("teacher", "student", "control", "distilled", "no-passage")  # and their floor
+FOUR = ("teacher", "student", "control", "distilled")
+OURS = ("improved", "control-equal-compute")
+ABLATIONS = ("no-afl", "no-pkd", "cosine", "kl", "k-larger", "k-largest")
 YU = (
     *FOUR,
-    *("k-larger", "k-largest", "cosine", "no-afl", "kl", "no-pkd"),
-    *("enc2dec", "enc2dec-pretrained"),
+    *("no-passage", *ABLATIONS, "enc2dec", "enc2dec-pretrained"),
     *("bidaf", "bidaf-evidence", "bidaf-contextual", "bidaf-contextual-evidence"),
     *("bert", "bert-evidence"),
 )
+MULTIRC = (*FOUR, *OURS, "no-passage", *ABLATIONS)
 WAN = ("cls", "duma", "duma-equal-steps", "multitask", "one-pass", "bert", "no-passage")
 
 
@@ -23,18 +25,22 @@ class Grid:
 
 
 # A quick phase is scored once, at its end, so dev chooses no checkpoint and flatters nobody.
-ONCE = "--no-test --eval-every 1000000"
+LAST = "--eval-every 1000000"
+ONCE = f"--no-test {LAST}"
+# An encoder so small that two cores can afford whole sets and five seeds.
+TINY = "--model cross-encoder/ms-marco-TinyBERT-L2-v2 --lr 2e-4 --dropout 0 --max-eval 0"
 BABI = "--max-train 480 --max-passage 48 --batch-size 4 --lr 2e-5"
 
 PRESETS = {
     "quick": [
         Grid(("babi10",), YU, f"--mode mskdts {BABI} {ONCE}"),
-        Grid(("multirc",), FOUR, f"--mode mskdts {ONCE}"),
+        Grid(("multirc",), MULTIRC, f"--mode mskdts {TINY} --max-train 0 {ONCE}"),
+        Grid(("fever",), (*FOUR, "improved"), f"--mode mskdts {TINY} --max-train 3356 {LAST}"),
         Grid(("dream", "race"), WAN, f"--mode multitask {ONCE}"),
     ],
     "paper": [
         Grid(("reco",), YU, "--mode mskdts --preset paper", "google-bert/bert-base-chinese", 4),
-        Grid(("multirc",), FOUR, "--mode mskdts --preset paper --model albert/albert-base-v2"),
+        Grid(("multirc",), MULTIRC, "--mode mskdts --preset paper --model albert/albert-base-v2"),
         Grid(("dream", "race"), WAN, "--mode multitask --preset paper"),
     ],
 }

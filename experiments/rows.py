@@ -1,6 +1,10 @@
 """The record of the tables: a line of JSON for each run, in a file for each data set."""
 
+import fcntl
 import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -14,7 +18,7 @@ from nanomrc.questions import Question, passage_numbers
 
 Row = dict[str, Any]
 KEYS: dict[str, Any] = dict(system=str, seed=int, data=str, accuracy=int | float, grid=str, n=int)
-KEYS |= dict(split=str, questions=str, correct=str, floors=dict, train=dict)
+KEYS |= dict(split=str, questions=str, correct=str, floors=dict, train=dict, settings=dict)
 
 
 def read(path: Path) -> list[Row]:
@@ -35,6 +39,18 @@ def read(path: Path) -> list[Row]:
 
 def write(path: Path, rows: list[Row]) -> None:
     storage.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+@contextmanager
+def in_turn(folder: Path) -> Iterator[None]:
+    """Seeds may run side by side, and only one at a time may rewrite the rows."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
 
 
 def write_set(folder: Path, splits: dict[str, list[Row]]) -> None:

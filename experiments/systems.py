@@ -79,6 +79,23 @@ def distilled(run: Run, system: str, shared: Shared, k_times: float = 1) -> Trai
     return fit(run, system, student, tasks, phase=2, teacher=teacher), tasks
 
 
+def improved(run: Run, system: str, shared: Shared) -> Trained:
+    evidence, selection = run.lay_out("evidence"), run.lay_out("selection")
+    teacher = shared.reader(run, "teacher")
+    cache = TeacherCache(teacher, evidence.all_train, selection.all_train, run.hardware)
+    return fit(run, system, teacher, selection, phase=2, teacher=cache), selection
+
+
+def as_many_tokens_as_improved(run: Run, system: str, shared: Shared) -> Trained:
+    """Its teacher's phase counts too, and the teacher's cache as a third of an epoch."""
+    evidence, selection, documents = map(run.lay_out, ["evidence", "selection", "passage"])
+    e, s, d = (sum(x.tokens for x in tasks.all_train) for tasks in (evidence, selection, documents))
+    epoch = documents.steps(replace(run.settings, steps=None, epochs=1))
+    steps = (documents.steps(run.settings) * (e + s) + epoch * e / 3) / d
+    run.settings = replace(run.settings, steps=math.ceil(steps))
+    return fit(run, system, run.new_reader(), documents), documents
+
+
 def no_discriminator(run: Run, system: str, shared: Shared) -> Trained:
     """Eq. 8 with 1 - cos(student's features, teacher's) in AFL's place. α = 0 leaves PKD alone."""
     (student, tasks, teacher), args = shared.lesson(run), run.settings
@@ -124,6 +141,8 @@ SYSTEMS = {
     "student": System(),
     "control": System(second_phase, needs=("student",)),
     "distilled": System(distilled, needs=BOTH),
+    "improved": System(improved, "--recipe improved", ("teacher",)),
+    "control-equal-compute": System(as_many_tokens_as_improved),
     "no-passage": System(no_passage),
     # The paper's k goes from 3,000 to 10,000 and 50,000.
     "k-larger": System(partial(distilled, k_times=10 / 3), needs=BOTH),

@@ -20,7 +20,7 @@ import train
 from albert import Config
 from eval import predict
 from experiments import claims, rows
-from experiments.grids import PRESETS, WAN, YU, Grid
+from experiments.grids import PRESETS, Grid
 from experiments.systems import SYSTEMS, Shared
 from nanomrc import __version__, checkpoint, cli, datasets, device, scores, storage
 from nanomrc.errors import InputError, one_line_errors, warn
@@ -98,7 +98,9 @@ class Trial:
             split, answers = "dev", run.answers[name]["dev"]
             if "test" in tasks.scored:
                 split, answers = "test", predict(reader, tasks.scored["test"], run.hardware)
-        self.keep(self.row(run, name, split, answers))
+        with rows.in_turn(self.args.results):
+            self.keep(self.row(run, name, split, answers))
+            claims.write(self.args.results)
         if name in KEEP:
             clear(folder)
         else:
@@ -108,6 +110,8 @@ class Trial:
         questions = run.sets[0].splits[split]  # with their passages, whatever the system read
         right = [q.answer == p for q, p in zip(questions, answers.predictions)]
         paths = ("data", "out", "resume")
+        part = [f"--preset={self.args.preset}", f"--grids={self.data}", f"--systems={system}"]
+        command = ["python", "-m", "experiments.tables", *part, f"--seeds={self.seed}"]
         return {
             "system": system,
             "seed": self.seed,
@@ -120,6 +124,7 @@ class Trial:
             "time": round(time.time() - run.started, 1),
             "hardware": str(run.hardware),
             "versions": {"nanomrc": __version__, "torch": torch.__version__},
+            "command": shlex.join([*command, *self.args.train_flags]),
             "grid": self.name,
             "settings": {key: v for key, v in run.settings.saved().items() if key not in paths},
             "floors": scores.floors(questions),
@@ -148,7 +153,7 @@ class Trial:
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add, seed = parser.add_argument, cli.number(int, 0, 2**32)["type"]
-    add("--seeds", nargs="+", type=seed, default=[1, 2, 3], metavar="N", help="(default: 1 2 3)")
+    add("--seeds", nargs="+", type=seed, default=range(1, 6), metavar="N", help="(default: 1 to 5)")
     for flag, default, holds in [
         (
             "--data-dir",
@@ -156,14 +161,14 @@ def build_parser() -> argparse.ArgumentParser:
             "a folder for each set; a public one that it lacks is fetched",
         ),
         ("--work", Path("runs/tables"), "the run folders"),
-        ("--results", Path(__file__).parent / "results", "the rows, and tables.md"),
+        ("--results", Path(__file__).parent / "results", "the rows, tables.md and its picture"),
     ]:
         add(flag, type=Path, default=default, metavar="FOLDER", help=f"holds {holds} ({default})")
     cli.add_flags(parser, cli.HardwareFlags)
     names = sorted({grid.sets[0] for grids in PRESETS.values() for grid in grids})
     add("--preset", choices=list(PRESETS), default="quick", help="paper needs a GPU and ReCO")
     add("--grids", nargs="+", choices=names, help="only these (default: all of the preset's)")
-    add("--systems", nargs="+", choices=sorted({*YU, *WAN}), metavar="NAME", help="only these")
+    add("--systems", nargs="+", choices=sorted(SYSTEMS), metavar="NAME", help="only these")
     add("--no-train", action="store_true", help="list what is missing, and write the tables")
     return parser
 
@@ -211,8 +216,9 @@ def main(argv: list[str] | None = None) -> None:
             trial = trials.pop(0)
             while missing := trial.missing():
                 trial.train(missing[0])
-                claims.write(args.results)
-    print(f"The tables are in {claims.write(args.results)}.")
+    with rows.in_turn(args.results):
+        claims.draw(args.results)
+        print(f"The tables are in {claims.write(args.results)}.")
 
 
 if __name__ == "__main__":

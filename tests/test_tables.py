@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import signal
 from dataclasses import replace
@@ -10,7 +11,7 @@ from conftest import read_jsonl, results, write_jsonl
 
 import train
 from experiments import claims, grids, rows, tables
-from nanomrc import hub
+from nanomrc import compare, hub
 from nanomrc.compare import Interval
 from nanomrc.errors import InputError
 
@@ -21,10 +22,11 @@ SMALL += ["--disc-samples=4", "--device=cpu", "--precision=fp32"]
 @pytest.fixture
 def run_tables(tiny, tiny_bert, colours, tmp_path, monkeypatch):
     """The quick grids, with tiny models and every set replaced by colours. Gives a grid's rows."""
-    for name in ("babi10", "multirc", "dream", "race"):
+    for name in ("babi10", "multirc", "fever", "dream", "race"):
         shutil.copytree(colours, tmp_path / "data" / name)
     quick = [replace(grid, bert=str(tiny_bert), lstm_epochs=1) for grid in grids.PRESETS["quick"]]
     monkeypatch.setitem(grids.PRESETS, "quick", quick)
+    monkeypatch.setattr(claims, "draw", lambda folder: None)  # it is slow
     monkeypatch.chdir(tmp_path)
 
     def run(grid, *flags):
@@ -65,13 +67,24 @@ def test_wans_grid_matches_steps_or_questions(run_tables):
     assert found["bert"]["settings"]["head"] == "cls"
 
 
+def test_the_improved_system_is_train_pys_and_its_command_makes_it_again(run_tables, run_train):
+    flags = ["--systems", "improved", "control-equal-compute", "--seeds=1"]
+    teacher, improved, equal = run_tables("multirc", *flags)
+    run = run_train(*improved["grid"].split(), *SMALL, "--seed=1", "--recipe=improved")
+    marks = compare.read_marks(run, "dev")[2]
+    assert improved["correct"].replace(" ", "") == "".join(map(str, marks))
+    assert teacher["steps"] == improved["steps"] < equal["steps"]  # these passages are short
+    tables.main([*shlex.split(improved["command"])[3:], "--results=again"])
+    assert read_jsonl(Path("again/multirc.jsonl"))[0]["correct"] == improved["correct"]
+
+
 def test_three_seeds_give_a_verdict_and_other_flags_other_rows(run_tables):
-    run_tables("multirc", "--systems", "teacher", "student")
+    run_tables("multirc", "--systems", "teacher", "student", "--seeds", "1", "2", "3")
     assert len(run_tables("multirc", "--systems=student", "--seeds=1", "--steps=2")) == 7
     lines = Path("out/tables.md").read_text(encoding="utf-8").splitlines()
-    found = [line for line in lines if line.startswith("| The teacher beats the student | multi")]
-    assert [line.endswith("| not run |") for line in found] == [True, False, True]
-    assert " to " in found[1]
+    [found] = [line for line in lines if line.startswith("| The teacher beats the student |")]
+    assert " to " in found and any(line.endswith("variant 2") for line in lines)
+    assert sum(line.endswith("| too few seeds |") for line in lines) == len(claims.CLAIMS) - 1
 
 
 def test_a_stopped_grid_goes_on_where_it_was(run_tables, monkeypatch, capsys):
@@ -156,3 +169,11 @@ def test_verdicts(claim, low, high, verdict):
 def test_the_committed_tables_are_those_of_the_committed_rows():
     folder = Path(tables.__file__).parent / "results"
     assert (folder / "tables.md").read_text(encoding="utf-8") == claims.page(folder)
+
+
+def test_the_picture_has_every_claim_and_generated_text_only_where_real_text_is_silent():
+    found = claims.verdicts(claims.read_groups(Path(tables.__file__).parent / "results"))
+    drawn = claims.picture(found).decode()
+    for claim in claims.CLAIMS:
+        assert claim.text in drawn
+        assert len({"generated" in title for c, title, _ in found if c == claim}) == 1
