@@ -3,9 +3,9 @@
 import fcntl
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +63,14 @@ def write_set(folder: Path, splits: dict[str, list[Row]]) -> None:
 
 
 def marks(questions: list[Question], good: list[bool]) -> str:
-    """1 or 0 for each question, with a space between passages: "110 1 01". It quotes no data."""
-    passages = groupby(zip(passage_numbers(questions), good, strict=True), lambda pair: pair[0])
-    return " ".join("".join(str(int(mark)) for _, mark in pairs) for _, pairs in passages)
+    """1 or 0 for each question, with a space between passages: "110 1 01". It quotes no data.
+
+    A passage's questions are brought together, wherever the file has them.
+    """
+    passages: dict[int, str] = defaultdict(str)
+    for number, mark in zip(passage_numbers(questions), good, strict=True):
+        passages[number] += str(int(mark))
+    return " ".join(passages.values())
 
 
 def compare(a: list[Row], b: list[Row]) -> Interval | None:

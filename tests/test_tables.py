@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import read_jsonl, results, write_jsonl
+from conftest import MIXED, read_jsonl, results, write_jsonl
 
 import train
 from experiments import claims, grids, rows, tables
@@ -71,8 +71,9 @@ def test_the_improved_system_is_train_pys_and_its_command_makes_it_again(run_tab
     flags = ["--systems", "improved", "control-equal-compute", "--seeds=1"]
     teacher, improved, equal = run_tables("multirc", *flags)
     run = run_train(*improved["grid"].split(), *SMALL, "--seed=1", "--recipe=improved")
-    marks = compare.read_marks(run, "dev")[2]
-    assert improved["correct"].replace(" ", "") == "".join(map(str, marks))
+    _, key, marks = compare.read_marks(run, "dev")
+    by_passage = sorted(zip(map(int, key["passages"].split()), marks), key=lambda pair: pair[0])
+    assert improved["correct"].replace(" ", "") == "".join(str(mark) for _, mark in by_passage)
     assert teacher["steps"] == improved["steps"] < equal["steps"]  # these passages are short
     tables.main([*shlex.split(improved["command"])[3:], "--results=again"])
     assert read_jsonl(Path("again/multirc.jsonl"))[0]["correct"] == improved["correct"]
@@ -135,6 +136,10 @@ def test_bad_input_is_one_line(flags, message, tmp_path, monkeypatch):
     Path("bad/babi10.jsonl").write_text('\n{"system": ')
     with pytest.raises(SystemExit, match=message):
         tables.main(["--results=out", *flags])
+
+
+def test_a_passage_is_one_draw_even_if_its_questions_lie_apart():
+    assert rows.marks([MIXED[i] for i in (0, 1, 0, 1, 0)], [1, 0, 0, 0, 1]) == "101 00"
 
 
 def test_rows_are_paired_by_seed_and_only_on_the_same_questions():
