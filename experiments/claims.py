@@ -198,6 +198,7 @@ def picture(found: list[Verdict]) -> Figure:
     axes.axvline(0, color="#aaaaaa", linestyle=":")
     axes.set_xscale("symlog", linthresh=5)
     axes.set_xticks(ticks := [-20, -5, -2, 0, 2, 5, 10, 20, 50], list(map(str, ticks)))
+    axes.minorticks_off()
     axes.set_yticks(range(len(found)), labels, size="small")
     axes.set(xlim=(-30, 70), ylim=(len(found) - 0.5, -0.5))
     figure.legend(loc="outside upper center", ncols=4)
