@@ -210,7 +210,8 @@ def accuracy_table(table: Table, runs: Runs, published: str) -> str:
     lines = []
     for system, what, theirs in systems:
         if ours := runs[system]:
-            mean = f"{100 * fmean(row['accuracy'] for row in ours):.1f}"
+            splits = zip(*(row["by_split"] for row in ours))
+            mean = " / ".join(f"{100 * fmean(accuracies):.1f}" for accuracies in splits)
             seeds = ", ".join(f"{100 * row['accuracy']:.1f}" for row in ours)
             gain = rows.compare(ours, runs[base]) if system != base else None
             lines.append([f"`{system}`", what, mean, seeds, str(gain or ""), theirs])
@@ -244,7 +245,7 @@ def read_groups(folder: Path) -> list[Group]:
     groups: list[Group] = []
     for data in sorted(grids, key=lambda data: (data == "babi10", data != "multirc")):
         by_flags: dict[str, Runs] = {}
-        found = sorted(rows.read(folder / f"{data}.jsonl"), key=lambda r: (-r["n"], r["seed"]))
+        found = sorted(rows.runs(folder / f"{data}.jsonl"), key=lambda r: (-r["n"], r["seed"]))
         for row in found:
             by_flags.setdefault(row["grid"], defaultdict(list))[row["system"]].append(row)
         for flags, runs in by_flags.items():

@@ -12,7 +12,7 @@ YU = (
     *("bert", "bert-evidence"),
 )
 MULTIRC = (*FOUR, *OURS, "no-passage", *ABLATIONS)
-WAN = ("cls", "duma", "duma-equal-steps", "multitask", "one-pass", "bert", "no-passage")
+WAN = ("cls", "duma", "duma-equal-steps", "multitask", "one-pass", "no-passage")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Grid:
     flags: str  # for train.py
     bert: str = "google-bert/bert-base-uncased"
     lstm_epochs: int = 10
+    with_dev: bool = False  # report dev beside test, and not only where there is no test
 
 
 # A quick phase is scored once, at its end, so dev chooses no checkpoint and flatters nobody.
@@ -29,6 +30,8 @@ LAST = "--eval-every 1000000"
 ONCE = f"--no-test {LAST}"
 # An encoder so small that two cores can afford whole sets and five seeds.
 TINY = "--model cross-encoder/ms-marco-TinyBERT-L2-v2 --lr 2e-4 --dropout 0 --max-eval 0"
+# All of DREAM, and the shortest of RACE: four questions for each of DREAM's.
+DREAM = "--max-train 24464 --max-len 256 --batch-size 16"
 BABI = "--max-train 480 --max-passage 48 --batch-size 4 --lr 2e-5"
 
 PRESETS = {
@@ -36,11 +39,11 @@ PRESETS = {
         Grid(("babi10",), YU, f"--mode mskdts {BABI} {ONCE}"),
         Grid(("multirc",), MULTIRC, f"--mode mskdts {TINY} --max-train 0 {ONCE}"),
         Grid(("fever",), (*FOUR, "improved"), f"--mode mskdts {TINY} --max-train 3356 {LAST}"),
-        Grid(("dream", "race"), WAN, f"--mode multitask {ONCE}"),
+        Grid(("dream", "race"), WAN, f"--mode multitask {TINY} {DREAM} {LAST}", with_dev=True),
     ],
     "paper": [
         Grid(("reco",), YU, "--mode mskdts --preset paper", "google-bert/bert-base-chinese", 4),
         Grid(("multirc",), MULTIRC, "--mode mskdts --preset paper --model albert/albert-base-v2"),
-        Grid(("dream", "race"), WAN, "--mode multitask --preset paper"),
+        Grid(("dream", "race"), (*WAN, "bert"), "--mode multitask --preset paper", with_dev=True),
     ],
 }

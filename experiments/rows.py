@@ -1,4 +1,4 @@
-"""The record of the tables: a line of JSON for each run, in a file for each data set."""
+"""The record of the tables: a line of JSON for each run and split, in a file for each set."""
 
 import fcntl
 import json
@@ -71,6 +71,31 @@ def marks(questions: list[Question], good: list[bool]) -> str:
     for number, mark in zip(passage_numbers(questions), good, strict=True):
         passages[number] += str(int(mark))
     return " ".join(passages.values())
+
+
+def joined(parts: list[Row]) -> Row:
+    """One run's rows for dev and test, as one row on the questions of both."""
+    n = sum(row["n"] for row in parts)
+
+    def mean(values: list[float]) -> float:
+        return sum(x * row["n"] for x, row in zip(values, parts)) / n
+
+    return parts[0] | {
+        "n": n,
+        "accuracy": mean([row["accuracy"] for row in parts]),
+        "by_split": [row["accuracy"] for row in parts],
+        "floors": {k: mean([row["floors"][k] for row in parts]) for k in parts[0]["floors"]},
+        "split": " and ".join(row["split"] for row in parts),
+        **{key: " ".join(row[key] for row in parts) for key in ("questions", "correct")},
+    }
+
+
+def runs(path: Path) -> list[Row]:
+    """A row for each run in the file, whatever splits it was scored on."""
+    parts: dict[tuple[str, str, int], list[Row]] = defaultdict(list)
+    for row in read(path):
+        parts[row["grid"], row["system"], row["seed"]].append(row)
+    return [joined(sorted(some, key=lambda row: row["split"])) for some in parts.values()]
 
 
 def compare(a: list[Row], b: list[Row]) -> Interval | None:

@@ -95,11 +95,13 @@ class Trial:
         )
         with Run(s, hardware, checkpoint.pretrained_layout(s), sets) as run:
             reader, tasks = system.recipe(run, name, shared)
-            split, answers = "dev", run.answers[name]["dev"]
+            scored = {"dev": run.answers[name]["dev"]}
             if "test" in tasks.scored:
-                split, answers = "test", predict(reader, tasks.scored["test"], run.hardware)
+                scored["test"] = predict(reader, tasks.scored["test"], run.hardware)
+                if not self.grid.with_dev:
+                    del scored["dev"]
         with rows.in_turn(self.args.results):
-            self.keep(self.row(run, name, split, answers))
+            self.keep([self.row(run, name, split, answers) for split, answers in scored.items()])
             claims.write(self.args.results)
         if name in KEEP:
             clear(folder)
@@ -133,21 +135,20 @@ class Trial:
             "format_version": storage.FORMAT_VERSION,
         }
 
-    def keep(self, new: rows.Row) -> None:
+    def keep(self, new: list[rows.Row]) -> None:
         """A lost teacher or student is trained again. On other hardware it comes out different,
         and then the rows that started from the old one no longer pair with it."""
-        old, name = rows.read(self.file), new["system"]
+        old, name = rows.read(self.file), new[0]["system"]
         stale = {name}
-        if any(
-            self.owns(r) and r["system"] == name and r["correct"] != new["correct"] for r in old
-        ):
+        before = [row["correct"] for row in old if self.owns(row) and row["system"] == name]
+        if before and before != [row["correct"] for row in new]:
             children = [s for s in self.grid.systems if name in SYSTEMS[s].needs]
             warn(f"{name} came out differently, so these must run again: {', '.join(children)}")
             stale.update(children)
             for child in children:
                 shutil.rmtree(self.folder / child, ignore_errors=True)
         kept = [row for row in old if not (self.owns(row) and row["system"] in stale)]
-        rows.write(self.file, [*kept, new])
+        rows.write(self.file, kept + new)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -177,7 +178,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str] | None) -> argparse.N
     args, others = parser.parse_known_args(argv)
     args.train_flags = others
     for flag in {flag.partition("=")[0] for flag in args.train_flags}:
-        if flag in ("--mode", "--data", "--seed", "--out", "--resume", "--head"):
+        if flag in ("--mode", "--data", "--seed", "--out", "--resume"):
             parser.error(f"the grid sets {flag}; see --grids, --data-dir, --seeds and --work")
     cli.parser_for(cli.Settings).parse_args(args.train_flags)
     return args
