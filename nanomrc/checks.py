@@ -66,7 +66,7 @@ def cuts(title: str, examples: list[Example], layout: Layout, reads: str) -> dic
         )
     counts = {"questions": len(examples), "cut": 0, "evidence_lost": 0, "evidence_not_found": 0}
     marked = False
-    for example in examples:
+    for example in (e for e in examples if e.length == layout.max_len):  # the others had room
         text, kept = layout.text(example.question, reads), len(example.passage)
         if kept == len(layout.tokenize(text)):
             continue

@@ -26,7 +26,7 @@ def test_chinese_is_unknown_to_an_english_model_only(tiny, tiny_bert, capsys):
         assert ("unknown to this model" in capsys.readouterr().err) == warns
 
 
-@pytest.mark.parametrize("head", ["duma", "opt"])
+@pytest.mark.parametrize("head", ["duma", "opt", "one-pass"])
 def test_cut_passages_and_lost_evidence_are_counted(tok, head, capsys):
     long = "It is red. " + "Ben is at the park. " * 30 + "It is green."
     evidence = ["It is red.", "It is green.", "It is red. It is green.", "Blue, in short."]
