@@ -17,6 +17,7 @@ import nanomrc
 pytestmark = pytest.mark.skipif(torch.__version__ < "2.11", reason="those releases need torch 2.11")
 
 RELEASES = {"0.1": "1387ee7", "0.2": "284d8d7", "0.3.1": "1729dd1", "0.4.0": "f930d34"}
+RELEASES["0.5.0"] = "811a7b5"
 HEADS = ["duma", "cls", "opt", "one-pass"]
 
 # In an old release's own folder. It trains each run, and stops some at the start of a step.
@@ -40,7 +41,7 @@ for flags, stop_at in json.loads(sys.argv[1]):
 # Step 16 is the one after the discriminator's second turn. 0.2 seeded a new discriminator in
 # another way, so its runs can be compared only from there on.
 STOPS = {"0.1": {}, "0.2": {"duma": [4], "opt": [16]}, "0.3.1": {"duma": [3, 4], "opt": [5, 16]}}
-STOPS["0.4.0"] = STOPS["0.3.1"]
+STOPS |= {"0.4.0": STOPS["0.3.1"], "0.5.0": {"opt": [16]}}
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +59,7 @@ def old_runs(tiny, colours, tmp_path_factory):
             flags = [f"--model={tiny}", f"--data={colours}", f"--head={head}", "--device=cpu"]
             flags += ["--steps=6", "--lr=3e-3", "--dropout=0", "--precision=fp32", "--max-eval=0"]
             flags += ["--mode=mskdts", "--refresh-every=3"] * (head == "opt")
+            flags += ["--recipe=improved"] * (head == "opt" and release == "0.5.0")
             for stop in [0, *STOPS[release].get(head, [])]:
                 jobs.append([[*flags, f"--out=runs/{head}-{stop}"], stop])
         program = "import sys; sys.modules['matplotlib'] = None\n" + OLD_PROGRAM
