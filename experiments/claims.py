@@ -1,5 +1,6 @@
 """From the rows to Markdown: the papers' tables beside ours, and a verdict on each claim."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -74,8 +75,8 @@ WAN: list[Table] = [
         [
             ("no-passage", "DUMA, with no passage", ""),
             ("bert", "BERT-base with [CLS]", "66.0 / 66.8, BERT-large, quoted"),
-            ("cls", "ALBERT with [CLS]", "89.2 / 88.5, quoted"),
-            ("duma", "DUMA, on as many DREAM questions as `multitask`", "90.7 / 88.6"),
+            ("cls", "The [CLS] head", "89.2 / 88.5, quoted"),
+            ("duma", "DUMA, on DREAM alone", "90.7 / 88.6"),
             ("duma-equal-steps", "DUMA, for as many steps as `multitask`", ""),
             ("multitask", "DUMA, on DREAM and RACE", "91.9 / 91.8"),
             ("one-pass", "DUMA, reading each passage once", ""),
@@ -251,7 +252,8 @@ def read_groups(folder: Path) -> list[Group]:
         for flags, runs in by_flags.items():
             model = Path(next(iter(runs.values()))[0]["settings"]["model"]).name
             title = f"{data}{GENERATED * (data == 'babi10')}, {model.removeprefix('ms-marco-')}"
-            if alike := sum(group.title.startswith(title) for group in groups):
+            title += "".join(f", {head}" for head in re.findall(r"--head[ =](\S+)", flags))
+            if alike := sum(group.title.partition(", variant")[0] == title for group in groups):
                 title += f", variant {alike + 1}"
             groups.append(Group(title, flags, grids[data], runs))
     return groups

@@ -1,5 +1,6 @@
 import json
 import random
+import signal
 import string
 from dataclasses import replace
 from pathlib import Path
@@ -111,6 +112,25 @@ def can_draw():
 @pytest.fixture
 def pictures(can_draw, monkeypatch):
     monkeypatch.setattr(explain, "can_draw", can_draw)
+
+
+@pytest.fixture
+def signal_at_step(monkeypatch):
+    """Send a signal in the nth step from now, over all phases. Gives a list of the steps taken."""
+
+    def plan(nth, number=signal.SIGINT):
+        steps, schedule = [], train.schedule
+
+        def counted(step, *rest):
+            steps.append(step)
+            if len(steps) == nth:
+                signal.raise_signal(number)
+            return schedule(step, *rest)
+
+        monkeypatch.setattr(train, "schedule", counted)
+        return steps
+
+    return plan
 
 
 @pytest.fixture(scope="session")

@@ -37,17 +37,11 @@ def test_logits_and_gradients_are_the_cpus(tiny, tok, head, precision, tolerance
 
 @pytest.mark.parametrize("precision", ["auto", "fp16"])
 @pytest.mark.parametrize("mode", MODES)
-def test_a_run_stops_resumes_and_answers(run_train, tmp_path, monkeypatch, mode, precision):
+def test_a_run_stops_resumes_and_answers(run_train, tmp_path, signal_at_step, mode, precision):
     flags = ["--mode", mode, "--device", DEVICE, "--precision", precision, "--dropout=0"]
-    unbroken, schedule = run_train(*flags), train.schedule
-
-    def stopping(step, *rest):
-        if step == 3:
-            signal.raise_signal(signal.SIGTERM)
-        return schedule(step, *rest)
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
-        patch.setattr(train, "schedule", stopping)
+    unbroken = run_train(*flags)
+    signal_at_step(3, signal.SIGTERM)
+    with pytest.raises(SystemExit, match="143"):
         run_train(*flags, "--out", tmp_path)
     train.main(["--resume", str(tmp_path)])
     assert losses(tmp_path) == pytest.approx(losses(unbroken), rel=0.05)

@@ -1,6 +1,5 @@
 import json
 import random
-import signal
 from dataclasses import replace
 
 import kills
@@ -130,16 +129,9 @@ def test_init_keeps_the_selector_and_model_does_not(improved, padded, tmp_path):
     assert checkpoint.Saved(tmp_path / "model").layout.selector is None
 
 
-def test_it_resumes_and_its_control_is_the_papers(run_train, tmp_path, monkeypatch):
-    unbroken, schedule, steps = run_train(*IMPROVED), train.schedule, []
-
-    def stopping(*args):
-        steps.append(1)
-        if len(steps) == 10:  # the distilled student's second
-            signal.raise_signal(signal.SIGINT)
-        return schedule(*args)
-
-    monkeypatch.setattr(train, "schedule", stopping)
+def test_it_resumes_and_its_control_is_the_papers(run_train, tmp_path, signal_at_step):
+    unbroken = run_train(*IMPROVED)
+    signal_at_step(10)  # the distilled student's second
     with pytest.raises(SystemExit, match="130"):
         run_train(*IMPROVED, "--out", tmp_path)
     train.main(["--resume", str(tmp_path)])

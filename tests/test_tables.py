@@ -1,7 +1,6 @@
 import json
 import shlex
 import shutil
-import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,23 +8,23 @@ import pytest
 import torch
 from conftest import MIXED, read_jsonl, results, write_jsonl
 
-import train
 from experiments import claims, grids, rows, tables
 from nanomrc import compare, hub
 from nanomrc.compare import Interval
 from nanomrc.errors import InputError
 
 SMALL = ["--steps=4", "--batch-size=4", "--max-train=16", "--max-eval=12", "--lr=3e-3"]
-SMALL += ["--disc-samples=4", "--device=cpu", "--precision=fp32"]
+SMALL += ["--disc-samples=4", "--max-len=128", "--device=cpu", "--precision=fp32"]
 
 
 @pytest.fixture
 def run_tables(tiny, tiny_bert, colours, tmp_path, monkeypatch):
-    """The quick grids, with tiny models and every set replaced by colours. Gives a grid's rows."""
+    """The grids, with tiny models and every set replaced by colours. Gives a grid's rows."""
     for name in ("babi10", "multirc", "fever", "dream", "race"):
         shutil.copytree(colours, tmp_path / "data" / name)
-    quick = [replace(grid, bert=str(tiny_bert), lstm_epochs=1) for grid in grids.PRESETS["quick"]]
-    monkeypatch.setitem(grids.PRESETS, "quick", quick)
+    for preset, some in grids.PRESETS.items():
+        small = [replace(grid, bert=str(tiny_bert), lstm_epochs=1) for grid in some]
+        monkeypatch.setitem(grids.PRESETS, preset, small)
     monkeypatch.setattr(claims, "draw", lambda folder: None)  # it is slow
     monkeypatch.chdir(tmp_path)
 
@@ -50,6 +49,7 @@ def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tab
         assert "/data/" not in json.dumps(row)
     ks = [found[s]["settings"]["refresh_every"] for s in ("distilled", "k-larger", "k-largest")]
     assert ks == [1, 3, 17]
+    assert found["bert"]["settings"]["head"] == "opt"
 
     run = run_train(*found["student"]["grid"].split(), *SMALL, "--seed=1")
     for system, place in {"control": "control", "distilled": "best"}.items():
@@ -64,7 +64,35 @@ def test_wans_grid_matches_steps_or_questions(run_tables):
     assert [found[s]["steps"] for s in ("duma", "duma-equal-steps", "multitask")] == [4, 8, 8]
     assert found["multitask"]["train"] == {"dream": 16, "race": 16}
     assert found["duma-equal-steps"]["train"] == {"dream": 16}
-    assert found["bert"]["settings"]["head"] == "cls"
+    bert = run_tables("dream", "--preset=paper", "--systems=bert", "--seeds=1")[-1]
+    assert (bert["system"], bert["settings"]["head"]) == ("bert", "cls")
+
+
+def test_dream_has_rows_for_dev_and_test_and_another_head_has_its_own_table(run_tables, run_train):
+    run_tables("dream", "--systems", "cls", "duma", "--seeds=1")
+    found = run_tables("dream", "--head=one-pass", "--systems=duma", "--seeds=1")
+    assert [(row["settings"]["head"], row["split"]) for row in found] == [
+        (head, split) for head in ("cls", "duma", "one-pass") for split in ("dev", "test")
+    ]
+    run = run_train(*found[-1]["grid"].split(), *SMALL, "--seed=1")
+    for row in found[-2:]:
+        assert row["accuracy"] == results(run)["accuracy"]["multitask"][row["split"]]
+    titles = [group.title for group in claims.read_groups(Path("out"))]
+    assert titles[1] == f"{titles[0]}, one-pass"
+    assert [row["split"] for row in run_tables("fever", "--systems=student", "--seeds=1")] == [
+        "test"
+    ]
+
+
+def test_dev_and_test_are_joined_in_proportion_to_their_sizes(tmp_path):
+    run = dict(format_version=3, system="s", seed=1, data="d", grid="", train={}, settings={})
+    dev = dict(split="dev", n=3, accuracy=1 / 3, correct="10 0", questions="a", floors={"f": 0})
+    test = dict(split="test", n=1, accuracy=1, correct="1", questions="b", floors={"f": 1})
+    file = write_jsonl(tmp_path / "d.jsonl", [run | test, run | dev, run | dev | {"seed": 2}])
+    both, alone = rows.runs(file)
+    assert (both["n"], both["accuracy"], both["floors"]) == (4, 0.5, {"f": 0.25})
+    assert (both["correct"], both["by_split"]) == ("10 0 1", [1 / 3, 1])
+    assert alone["questions"] != both["questions"]
 
 
 def test_the_improved_system_is_train_pys_and_its_command_makes_it_again(run_tables, run_train):
@@ -88,20 +116,12 @@ def test_three_seeds_give_a_verdict_and_other_flags_other_rows(run_tables):
     assert sum(line.endswith("| too few seeds |") for line in lines) == len(claims.CLAIMS) - 1
 
 
-def test_a_stopped_grid_goes_on_where_it_was(run_tables, monkeypatch, capsys):
+def test_a_stopped_grid_goes_on_where_it_was(run_tables, signal_at_step, capsys):
     flags = ["multirc", "--systems=distilled", "--seeds=1", "--eval-every=1"]
     run_tables(*flags)
     unbroken = {name: tensor.clone() for name, tensor in weights("distilled/best").items()}
     shutil.rmtree("runs"), shutil.rmtree("out")
-    steps, step = [], train.schedule
-
-    def stopping(*args):
-        steps.append(1)
-        if len(steps) == 11:  # the distilled student's third
-            signal.raise_signal(signal.SIGINT)
-        return step(*args)
-
-    monkeypatch.setattr(train, "schedule", stopping)
+    steps = signal_at_step(11)  # the distilled student's third
     with pytest.raises(SystemExit, match="130"):
         run_tables(*flags)
     assert "the same command goes on" in capsys.readouterr().err
