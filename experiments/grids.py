@@ -23,6 +23,7 @@ class Grid:
     bert: str = "google-bert/bert-base-uncased"
     lstm_epochs: int = 10
     with_dev: bool = False  # report dev beside test, and not only where there is no test
+    target_train: int = 0  # how many of the target's training questions to keep, if not all
 
 
 # A quick phase is scored once, at its end, so dev chooses no checkpoint and flatters nobody.
@@ -33,6 +34,8 @@ TINY = "--model cross-encoder/ms-marco-TinyBERT-L2-v2 --lr 2e-4 --dropout 0 --ma
 # All of DREAM, and the shortest of RACE: four questions for each of DREAM's.
 DREAM = "--max-train 24464 --max-len 256 --batch-size 16"
 BABI = "--max-train 480 --max-passage 48 --batch-size 4 --lr 2e-5"
+# ALBERT-base, on as few short questions as two cores can afford in one seed.
+BASE = f"--dropout 0 --max-eval 0 {ONCE}"
 
 PRESETS = {
     "quick": [
@@ -40,6 +43,15 @@ PRESETS = {
         Grid(("multirc",), MULTIRC, f"--mode mskdts {TINY} --max-train 0 {ONCE}"),
         Grid(("fever",), (*FOUR, "improved"), f"--mode mskdts {TINY} --max-train 3356 {LAST}"),
         Grid(("dream", "race"), WAN, f"--mode multitask {TINY} {DREAM} {LAST}", with_dev=True),
+    ],
+    "albert": [
+        Grid(("multirc",), (*FOUR, "improved"), f"--mode mskdts --max-train 800 {BASE}"),
+        Grid(
+            ("dream", "race"),
+            ("duma", "duma-equal-steps", "multitask"),
+            f"--preset fast --head one-pass --max-train 2560 {BASE}",
+            target_train=640,
+        ),
     ],
     "paper": [
         Grid(("reco",), YU, "--mode mskdts --preset paper", "google-bert/bert-base-chinese", 4),

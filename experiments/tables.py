@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -25,6 +26,7 @@ from experiments.systems import SYSTEMS, Shared
 from nanomrc import __version__, checkpoint, cli, datasets, device, scores, storage
 from nanomrc.errors import InputError, one_line_errors, warn
 from nanomrc.run import Run, clear
+from nanomrc.tasks import subset
 
 KEEP = ("teacher", "student", "control", "distilled")  # other checkpoints go once they are scored
 
@@ -72,7 +74,13 @@ class Trial:
         if not self.shared:
             run = train.prepare(self.command(len(self.grid.sets)))
             assert run
-            self.shared = Shared(self.folder, run.sets)
+            target, *others = run.sets
+            limit, prefer = self.grid.target_train, run.settings.prefer_passage
+            kept = subset(target.splits["train"], run.layout, limit, 0, prefer)
+            sets = [replace(target, splits=target.splits | {"train": kept})]
+            # No row reports another set's dev or test, so those are not scored.
+            sets += [replace(other, splits={"train": other.splits["train"]}) for other in others]
+            self.shared = Shared(self.folder, sets)
         return self.shared
 
     def train(self, name: str) -> None:
