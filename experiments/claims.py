@@ -132,11 +132,18 @@ CLAIMS = [
 OPENING = """\
 `python -m experiments.tables` writes this page from the rows beside it. Accuracies are in percent.
 [The method](../../docs/results.md) says what each system is, and how to read an interval. The
-published figures come from other data or larger models, and do not compare with ours.
+published figures come from other data or larger models, and do not compare with ours. A verdict
+takes three seeds, and an interval from one seed covers only the draw of the questions.
 
 ![Each claim's interval, beside the paper's figure](claims.svg)"""
 GENERATED = " (generated)"
-COLOURS = {"holds": "#009e73", "does not hold": "#d55e00", "cannot tell": "#888888"}
+TOO_FEW = "too few seeds"
+COLOURS = {
+    "holds": "#009e73",
+    "does not hold": "#d55e00",
+    "cannot tell": "#888888",
+    TOO_FEW: "#56b4e9",
+}
 
 Runs = dict[str, list[rows.Row]]  # by system, in the order of their seeds
 
@@ -155,27 +162,35 @@ class Group(NamedTuple):
     runs: Runs
 
 
-Verdict = tuple[Claim, str, Interval | None]  # with its group's title. None if it has too few seeds
+class Verdict(NamedTuple):
+    claim: Claim
+    title: str = ""  # its group's
+    gain: Interval | None = None
+    outcome: str = TOO_FEW
+
+
+def judge(claim: Claim, group: Group) -> Verdict:
+    a, b = group.runs[claim.a], group.runs[claim.b]
+    gain = rows.compare(a, b)
+    enough = len({row["seed"] for row in a} & {row["seed"] for row in b}) >= 3
+    return Verdict(claim, group.title, gain, claim.test(gain) if gain and enough else TOO_FEW)
 
 
 def verdicts(groups: list[Group]) -> list[Verdict]:
-    """Generated text speaks only on the claims that have no verdict from real text."""
+    """Generated text speaks only on the claims that have no figure from real text."""
     found: list[Verdict] = []
     for claim in CLAIMS:
-        every = [(claim, g.title, rows.compare(g.runs[claim.a], g.runs[claim.b])) for g in groups]
-        some = [line for line in every if line[2]]
-        found += [line for line in some if GENERATED not in line[1]] or some or [(claim, "", None)]
+        some = [line for group in groups if (line := judge(claim, group)).gain]
+        found += [line for line in some if GENERATED not in line.title] or some or [Verdict(claim)]
     return found
 
 
 def claims_table(found: list[Verdict]) -> str:
     lines = []
-    for claim, title, gain in found:
+    for claim, title, gain, outcome in found:
         published = f"{claim.published:+}" if claim.published else ""
-        outcome = (
-            [str(gain), published, claim.test(gain)] if gain else ["", published, "too few seeds"]
-        )
-        lines.append([claim.text, f"`{claim.a}` − `{claim.b}`", title, *outcome])
+        difference = f"`{claim.a}` − `{claim.b}`"
+        lines.append([claim.text, difference, title, str(gain or ""), published, outcome])
     header = ["Claim", "Difference", "Data, encoder", "Points (95% interval)", "Paper", "Verdict"]
     return markdown(header, lines)
 
@@ -185,12 +200,12 @@ def picture(found: list[Verdict]) -> Figure:
     figure = Figure((8.5, 1.3 + 0.26 * len(found)))
     axes = figure.add_subplot(xlabel="points of accuracy; logarithmic beyond ±5")
     labels = []
-    for y, (claim, title, gain) in enumerate(found):
-        labels.append(f"{claim.text}: {title or 'too few seeds'}")
+    for y, (claim, title, gain, outcome) in enumerate(found):
+        labels.append(f"{claim.text}: {title or 'not run'}")
         if gain:
             mean, low, high = (100 * x for x in gain)
-            axes.plot([low, high], [y, y], color=COLOURS[claim.test(gain)])
-            axes.plot(mean, y, "o", color=COLOURS[claim.test(gain)])
+            axes.plot([low, high], [y, y], color=COLOURS[outcome])
+            axes.plot(mean, y, "o", color=COLOURS[outcome])
         if claim.published:
             axes.plot(claim.published, y, "x", color="black")
     for verdict, colour in COLOURS.items():
@@ -202,7 +217,7 @@ def picture(found: list[Verdict]) -> Figure:
     axes.minorticks_off()
     axes.set_yticks(range(len(found)), labels, size="small")
     axes.set(xlim=(-30, 70), ylim=(len(found) - 0.5, -0.5))
-    figure.legend(loc="outside upper center", ncols=4)
+    figure.legend(loc="outside upper center", ncols=5)
     return figure
 
 

@@ -99,13 +99,13 @@ def runs(path: Path) -> list[Row]:
 
 
 def compare(a: list[Row], b: list[Row]) -> Interval | None:
-    """`a` minus `b`, over the seeds that both have. None if those are fewer than three."""
+    """`a` minus `b`, over the seeds that both have. None if they share none."""
     pairs = [(x, y) for x in a for y in b if x["seed"] == y["seed"]]
     if len({row["questions"] for pair in pairs for row in pair}) > 1:
         names = f"{a[0]['system']} and {b[0]['system']} on {a[0]['data']}"
         raise InputError(f"{names} were not all scored on the same questions")
     sizes = [len(group) for group in pairs[0][0]["correct"].split()] if pairs else []
-    if len(pairs) < 3 or len(sizes) < 2:
+    if len(sizes) < 2:
         return None
     good = np.array(
         [[list(row["correct"].replace(" ", "")) for row in pair] for pair in pairs], int

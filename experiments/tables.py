@@ -175,7 +175,7 @@ def build_parser() -> argparse.ArgumentParser:
         add(flag, type=Path, default=default, metavar="FOLDER", help=f"holds {holds} ({default})")
     cli.add_flags(parser, cli.HardwareFlags)
     names = sorted({grid.sets[0] for grids in PRESETS.values() for grid in grids})
-    add("--preset", choices=list(PRESETS), default="quick", help="paper needs a GPU and ReCO")
+    add("--preset", choices=list(PRESETS), default="quick", help="see docs/results.md")
     add("--grids", nargs="+", choices=names, help="only these (default: all of the preset's)")
     add("--systems", nargs="+", choices=sorted(SYSTEMS), metavar="NAME", help="only these")
     add("--no-train", action="store_true", help="list what is missing, and write the tables")

@@ -68,6 +68,15 @@ def test_wans_grid_matches_steps_or_questions(run_tables):
     assert (bert["system"], bert["settings"]["head"]) == ("bert", "cls")
 
 
+def test_a_grid_can_cap_its_target_alone(run_tables, monkeypatch):
+    monkeypatch.setitem(
+        grids.PRESETS, "albert", [replace(grids.PRESETS["albert"][1], target_train=4)]
+    )
+    found = run_tables("dream", "--preset=albert", "--epochs=1", "--seeds=1")
+    assert [row["train"] for row in found] == [{"dream": 4}] * 2 + [{"dream": 4, "race": 16}]
+    assert [row["steps"] for row in found] == [1, 5, 5]
+
+
 def test_dream_has_rows_for_dev_and_test_and_another_head_has_its_own_table(run_tables, run_train):
     run_tables("dream", "--systems", "cls", "duma", "--seeds=1")
     found = run_tables("dream", "--head=one-pass", "--systems=duma", "--seeds=1")
@@ -169,9 +178,20 @@ def test_rows_are_paired_by_seed_and_only_on_the_same_questions():
         ]
 
     assert rows.compare(runs("11 1 0", [1, 2, 3, 4]), runs("01 1 0", [4, 3, 2])).mean == 0.25
-    assert rows.compare(runs("11 1 0", [1, 2, 3]), runs("01 1 0", [2, 3, 4])) is None
+    assert rows.compare(runs("11 1 0", [1, 2, 3]), runs("01 1 0", [4])) is None
     with pytest.raises(InputError, match="same questions"):
         rows.compare(runs("1 0", [1, 2, 3]), runs("1 0", [1, 2, 3], "other"))
+
+
+@pytest.mark.parametrize(
+    "seeds, outcome", [(1, "too few seeds"), (2, "too few seeds"), (3, "holds")]
+)
+def test_fewer_than_three_shared_seeds_give_an_interval_but_no_verdict(seeds, outcome):
+    def runs(marks, count):
+        return [dict(seed=seed, questions="q", correct=marks) for seed in range(count)]
+
+    group = claims.Group("", "", None, dict(teacher=runs("1 1", 5), student=runs("0 0", seeds)))
+    assert claims.judge(claims.CLAIMS[0], group)[2:] == ((1, 1, 1), outcome)
 
 
 @pytest.mark.parametrize(
@@ -201,4 +221,4 @@ def test_the_picture_has_every_claim_and_generated_text_only_where_real_text_is_
     drawn = claims.picture(found).decode()
     for claim in claims.CLAIMS:
         assert claim.text in drawn
-        assert len({"generated" in title for c, title, _ in found if c == claim}) == 1
+        assert len({"generated" in title for c, title, *_ in found if c == claim}) == 1
