@@ -23,7 +23,7 @@ from data import Example, sample_batches
 from experiments import contenders, measure
 from experiments.rows import Row, write
 from nanomrc import cli, datasets, device, plots, storage
-from nanomrc.errors import one_line_errors
+from nanomrc.errors import InputError, one_line_errors
 from nanomrc.tasks import load_for_training, select
 
 GOAL = 0.6
@@ -92,26 +92,29 @@ def add_seconds(rows: list[Row], args: argparse.Namespace) -> None:
     """The systems take turns, each on four batches of its own questions."""
     entered = {system: enter(system, 0, args) for system in sorted({r["system"] for r in rows})}
     tokens, seconds = dict.fromkeys(entered, 0), dict.fromkeys(entered, 0.0)
-    rng, until, warm = random.Random(0), time.time() + args.time, False
+    for contender, examples in entered.values():
+        contender.train(examples[: contender.s.batch_size // 4])  # to warm up
+    rng, until = random.Random(0), time.time() + args.time
     while not all(tokens.values()) or time.time() < until:
         for system, (contender, examples) in entered.items():
             sample = rng.choices(examples, k=4 * contender.s.batch_size)
             start = measure.clock(contender.hardware.device)
             contender.train(sample)
-            seconds[system] += warm * (measure.clock(contender.hardware.device) - start)
-            tokens[system] += warm * sum(example.tokens for example in sample)
-        warm = True
+            seconds[system] += measure.clock(contender.hardware.device) - start
+            tokens[system] += sum(example.tokens for example in sample)
     for row in rows:
         rate = tokens[row["system"]] / seconds[row["system"]]
-        row["hardware"] = str(entered[row["system"]][0].hardware)
+        hardware = str(entered[row["system"]][0].hardware)
+        if row.get("hardware", hardware) != hardware:  # another machine's timing is kept
+            row.setdefault("seconds_elsewhere", {})[row["hardware"]] = row["seconds"]
         row |= dict(seconds=round(row["tokens"] / rate, 1), tokens_per_second=round(rate, 1))
+        row["hardware"] = hardware
 
 
 @plots.svg
 def picture(rows: list[Row]) -> Figure:
-    figure, axes = plots.canvas(
-        "DREAM dev: a mark for each time it was scored", "minutes of training"
-    )
+    minutes_on = f"minutes of training on {rows[0]['hardware']}"
+    figure, axes = plots.canvas("DREAM dev: a mark for each time it was scored", minutes_on)
     for system, colour in zip(SYSTEMS, ["#d55e00", "#555555", "#56b4e9"]):
         for i, row in enumerate(row for row in rows if row["system"] == system):
             minutes = [point["tokens"] / row["tokens_per_second"] / 60 for point in row["curve"]]
@@ -149,7 +152,9 @@ def main(argv: list[str] | None = None) -> None:
     cli.add_flags(parser, cli.HardwareFlags)
     args = parser.parse_args(argv)
     if args.time is not None:
-        add_seconds(rows := read(args.rows), args)
+        if not (rows := read(args.rows)):
+            raise InputError(f"{args.rows}: has no rows to time; run without --time first")
+        add_seconds(rows, args)
         write(args.rows, rows)
         storage.write_bytes(args.picture, picture(rows))
         return

@@ -1,6 +1,7 @@
 import json
 
-from conftest import read_jsonl
+import pytest
+from conftest import read_jsonl, write_jsonl
 
 from experiments import speedrun
 
@@ -21,3 +22,21 @@ def test_each_system_gets_one_row_and_then_its_seconds(tiny, colours, tmp_path):
         assert abs(row["seconds"] - row["tokens"] / row["tokens_per_second"]) < 0.1
     assert rows[0]["tokens"] < rows[1]["tokens"] == rows[2]["tokens"]  # one pass, against two
     assert b"minutes of training" in (tmp_path / "picture").read_bytes()
+
+
+def test_timing_on_another_machine_keeps_the_first_machines_seconds(tiny, colours, tmp_path):
+    point = {"tokens": 900, "accuracy": 0.5}
+    row = {"system": "ours", "seed": 1, "seconds": 7.0, "hardware": "an abacus", "curve": [point]}
+    write_jsonl(tmp_path / "rows", [row | point])
+    flags = [f"--{name}={tmp_path / name}" for name in ("rows", "picture")]
+    for _ in range(2):
+        speedrun.main([*flags, f"--model={tiny}", f"--data={colours}", "--device=cpu", "--time=0"])
+    [row] = read_jsonl(tmp_path / "rows")
+    assert row["seconds_elsewhere"] == {"an abacus": 7.0}
+    assert row["hardware"].startswith("cpu")
+    assert row["hardware"] in (tmp_path / "picture").read_text(encoding="utf-8")
+
+
+def test_timing_needs_rows(tmp_path):
+    with pytest.raises(SystemExit, match="rows: has no rows to time"):
+        speedrun.main([f"--rows={tmp_path / 'rows'}", "--time=0"])
