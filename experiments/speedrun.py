@@ -107,6 +107,7 @@ def add_seconds(rows: list[Row], args: argparse.Namespace) -> None:
         hardware = str(entered[row["system"]][0].hardware)
         if row.get("hardware", hardware) != hardware:  # another machine's timing is kept
             row.setdefault("seconds_elsewhere", {})[row["hardware"]] = row["seconds"]
+            row["seconds_elsewhere"].pop(hardware, None)
         row |= dict(seconds=round(row["tokens"] / rate, 1), tokens_per_second=round(rate, 1))
         row["hardware"] = hardware
 

@@ -36,6 +36,11 @@ def test_timing_on_another_machine_keeps_the_first_machines_seconds(tiny, colour
     assert row["hardware"].startswith("cpu")
     assert row["hardware"] in (tmp_path / "picture").read_text(encoding="utf-8")
 
+    row |= {"seconds_elsewhere": {row["hardware"]: 5.0}, "hardware": "a slide rule", "seconds": 6.0}
+    write_jsonl(tmp_path / "rows", [row])  # back on a machine that had been timed before
+    speedrun.main([*flags, f"--model={tiny}", f"--data={colours}", "--device=cpu", "--time=0"])
+    assert read_jsonl(tmp_path / "rows")[0]["seconds_elsewhere"] == {"a slide rule": 6.0}
+
 
 def test_timing_needs_rows(tmp_path):
     with pytest.raises(SystemExit, match="rows: has no rows to time"):
