@@ -20,8 +20,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from nanomrc import hub
 from nanomrc.errors import InputError
+from nanomrc.pretrained import hub
 
 # The switch in `attend`: on these devices, torch's fused kernel replaces the written-out lines.
 FUSED_ATTENTION = {"cuda", "mps"}
@@ -71,7 +71,8 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, dropout: float = 0.0) 
     """
     scale = 1 / q.shape[-1] ** 0.5
     penalty = torch.where(mask, 0.0, -1e4).to(q.dtype)  # not -inf: an empty text would give NaN
-    if q.device.type in FUSED_ATTENTION:
+    plain = q.dim() == 4 and q.shape[:2] == k.shape[:2]  # on MPS, other shapes break the kernel
+    if plain and q.device.type in FUSED_ATTENTION:
         return F.scaled_dot_product_attention(q, k, v, penalty, dropout, scale=scale)
     scores = (q * scale) @ k.mT + penalty  # (B, A, Tq, Tk)
     return F.dropout(scores.softmax(-1), dropout) @ v  # (B, A, Tq, d)
@@ -167,7 +168,7 @@ class Albert(nn.Module):
 
     @classmethod
     def from_pretrained(cls, name_or_folder: str | Path, dropout: float | None = None) -> "Albert":
-        """Load from the hub or a folder, in eval mode. `dropout` overrides all three rates."""
+        """Load from the hub or a folder, in eval mode. `dropout` overrides all three dropouts."""
         config = Config.from_pretrained(name_or_folder)
         if dropout is not None:
             config = replace(

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from data import Batch, Example
 from model import Reader, read
-from nanomrc.device import Hardware, spread
+from nanomrc.device import Hardware
 
 
 def kd_loss(student_logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
@@ -80,8 +80,7 @@ class TeacherCache:
         self, teacher: Reader, evidence: list[Example], documents: list[Example], hardware: Hardware
     ) -> None:
         self.hardware = hardware
-        # `spread` shares the questions among torchrun's processes. In one, it just calls `read`.
-        outputs = spread(lambda part: read(teacher, part, hardware, "teacher's targets"), evidence)
+        outputs = read(teacher, evidence, hardware, "teacher's targets")
         self.outputs = dict(zip(documents, outputs, strict=True))
 
     def logits(self, batch: Batch) -> Tensor:
@@ -96,7 +95,7 @@ class TeacherCache:
         `read` keeps no gradient, which freezes the student (Algorithm 1, line 9).
         """
         sample = random.Random(seed).sample(list(self.outputs), min(size, len(self.outputs)))
-        outputs = spread(lambda part: read(student, part, self.hardware, "sample for D"), sample)
+        outputs = read(student, sample, self.hardware, "sample for D")
         return (
             [self.hardware.send(self.outputs[example][1]) for example in sample],
             [self.hardware.send(features) for _, features in outputs],

@@ -13,12 +13,12 @@ from albert import Attention
 
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
-    """The mean of x (…, T, H) over the tokens where mask (…, T) is True, or zero if there are none.
+    """The mean of x (…, T, H) over the tokens where mask (…, T) is True.
 
-    DUMA's authors' code averages over padding too, so a question's logits change with the longest
-    passage beside it. Ours do not.
+    DUMA's authors' code pads every sequence to one fixed length and averages over that padding
+    too, so its logits depend on that length. Ours do not.
     """
-    weights = mask / mask.sum(-1, keepdim=True).clamp(min=1)
+    weights = mask / mask.sum(-1, keepdim=True)
     return (x * weights[..., None]).sum(-2)
 
 
@@ -28,6 +28,7 @@ class Duma(nn.Module):
         # One attention serves both directions. There is no residual, LayerNorm or feed-forward,
         # and no output projection: before a mean and a linear classifier it would add nothing.
         self.attention = Attention(width, heads)
+        # With more layers, the authors' code applies that attention again. Ours each have weights.
         self.stacked = nn.ModuleList(Attention(width, heads) for _ in range(layers - 1))
 
     def forward(
@@ -43,5 +44,4 @@ class Duma(nn.Module):
                 attention(query, passage, in_passage[..., None, :]),  # the query reads the passage
             )
         pooled = [masked_mean(passage, in_passage), masked_mean(query, in_query)]  # (B, U, H) each
-        both = in_passage.any(-1) & in_query.any(-1)  # if one is empty, the other read only padding
-        return torch.cat(pooled, dim=-1) * both[..., None]
+        return torch.cat(pooled, dim=-1)

@@ -1,14 +1,25 @@
-"""A reader: the encoder, then a head that gives each option a feature vector and a logit."""
+"""Readers: the encoder, then a head that gives each option a feature vector and a logit."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from albert import Albert
-from data import Batch, Example, micro_batches
+import data
+import tokenizer
+from albert import Albert, Config
+from data import Batch, Example, Layout, micro_batches
 from duma import Duma
+from nanomrc import files, parallel, tensors
 from nanomrc.device import Hardware
 from nanomrc.errors import InputError
+from nanomrc.pretrained import hub
+from nanomrc.runs.checkpoint import Checkpoint
+from nanomrc.runs.folder import FORMAT_VERSION
+from nanomrc.selector import Selector
 
 
 def pick(x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
@@ -20,26 +31,24 @@ def pick(x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Reader(nn.Module):
-    """No weight depends on the number of options, so one reader serves every task.
-
-    head        layout            features
-    "duma"      OptionsApart      co-attention (Wan)
-    "cls"       OptionsApart      the [CLS] state, the usual baseline
-    "opt"       OptionsTogether   the [OPT] states (Yu et al.)
-    "one-pass"  its own           co-attention; nanomrc/one_pass.py replaces `encode`
-    """
+    """What all heads share. No weight depends on the number of options, so one serves any task."""
 
     def __init__(self, encoder: Albert, head: str, duma_layers: int = 1) -> None:
         super().__init__()
-        if head == "cls" and encoder.pooler is None:
-            raise InputError("--head cls needs the pretrained pooler, and this model has none")
-        self.encoder, self.head = encoder, head
-        if head != "cls" and encoder.pooler is not None:
-            encoder.pooler.requires_grad_(False)  # it goes unused
-        H, A = encoder.config.hidden_size, encoder.config.num_attention_heads
-        self.duma = None if head in ("opt", "cls") else Duma(H, A, duma_layers)
+        self.encoder, self.head, self.duma_layers = encoder, head, duma_layers
+        if encoder.pooler is not None:
+            encoder.pooler.requires_grad_(False)  # most heads leave it unused
+        width = self.build(encoder.config.hidden_size)
         self.dropout = nn.Dropout(encoder.config.classifier_dropout_prob)
-        self.classifier = nn.Linear(2 * H if self.duma else H, 1)
+        self.classifier = nn.Linear(width, 1)
+
+    def build(self, H: int) -> int:
+        """Make the head's own layers, if it has any, and give F, the width of its features."""
+        return H
+
+    def features(self, x: Tensor, batch: Batch) -> Tensor:
+        """From the states x (B, S, T, H) to each option's features (B, U, F)."""
+        raise NotImplementedError
 
     def encode(self, batch: Batch) -> Tensor:
         """Every token's state, (B, S, T, H). The encoder reads the B·S sequences one to a row."""
@@ -48,20 +57,54 @@ class Reader(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Logits (B, U), and the features (B, U, F) that they come from."""
-        x = self.encode(batch)
-        if self.duma:  # split the states in two, leaving out [CLS] and [SEP]
-            passage, in_passage = pick(x, batch.passage)  # (B, U, P, H)
-            query, in_query = pick(x, batch.options)  # (B, U, Q, H)
-            features = self.duma(passage, in_passage, query, in_query)
-        elif self.head == "opt":  # each option's [OPT] state: f^o in Eq. 1
-            states, _ = pick(x, batch.options)  # (B, U, 1, H), and perhaps padding
-            features = states[:, :, 0]
-        else:  # each sequence's [CLS] state, through the pretrained pooler
-            assert self.encoder.pooler
-            features = self.encoder.pooler(x[:, :, 0]).tanh().float()
-        with torch.autocast(x.device.type, enabled=False):  # in 16 bits, close options would tie
+        features = self.features(self.encode(batch), batch).float()
+        with torch.autocast(features.device.type, enabled=False):  # close options tie in 16 bits
             logits = self.classifier(self.dropout(features)).squeeze(-1)
         return logits, features
+
+
+class DumaReader(Reader):
+    """Wan's head: the passage and the question with its option attend to each other."""
+
+    def build(self, H: int) -> int:
+        self.duma = Duma(H, self.encoder.config.num_attention_heads, self.duma_layers)
+        return 2 * H
+
+    def features(self, x: Tensor, batch: Batch) -> Tensor:
+        passage, in_passage = pick(x, batch.passage)  # (B, U, P, H), with no [CLS] or [SEP]
+        query, in_query = pick(x, batch.options)  # (B, U, Q, H)
+        return self.duma(passage, in_passage, query, in_query)
+
+
+class ClsReader(Reader):
+    """The usual baseline: each sequence's [CLS] state, through the pretrained pooler."""
+
+    def build(self, H: int) -> int:
+        if self.encoder.pooler is None:
+            raise InputError("--head cls needs the pretrained pooler, and this model has none")
+        self.encoder.pooler.requires_grad_(True)
+        return H
+
+    def features(self, x: Tensor, batch: Batch) -> Tensor:
+        assert self.encoder.pooler
+        return self.encoder.pooler(x[:, :, 0]).tanh()
+
+
+class OptReader(Reader):
+    """Yu et al.'s head: each option's [OPT] state, which is f^o in their Eq. 1."""
+
+    def features(self, x: Tensor, batch: Batch) -> Tensor:
+        states, _ = pick(x, batch.options)  # (B, U, 1, H), and perhaps padding
+        return states[:, :, 0]
+
+
+# To add a head, write its class above and give it a row here. Its name is then a --head.
+HEADS: dict[str, tuple[type[Layout], type[Reader]]] = {
+    "duma": (data.OptionsApart, DumaReader),
+    "cls": (data.OptionsApart, ClsReader),
+    "opt": (data.OptionsTogether, OptReader),
+    "one-pass": (data.OptionsSideBySide, DumaReader),
+}
 
 
 @torch.no_grad()
@@ -69,13 +112,74 @@ def read(
     reader: Reader, examples: list[Example], hardware: Hardware, label: str | None = None
 ) -> list[tuple[Tensor, Tensor]]:
     """Each example's logits (U,) and features (U, F), with no dropout and no gradient."""
+
+    def read_part(part: list[Example]) -> list[tuple[Tensor, Tensor]]:
+        outputs = {}
+        bar = tqdm(desc=label, total=len(part), unit="question", leave=False, disable=not label)
+        with bar, hardware.autocast():
+            for group in micro_batches(part, hardware):
+                logits, features = reader(Batch(group, hardware))
+                for example, z, f in zip(group, logits.cpu(), features.cpu()):
+                    outputs[example] = z.clone(), f.clone()  # a view would keep its batch alive
+                bar.update(len(group))
+        return [outputs[example] for example in part]
+
     reader.eval()
-    outputs: dict[Example, tuple[Tensor, Tensor]] = {}
-    bar = tqdm(desc=label, total=len(examples), unit="question", leave=False, disable=not label)
-    with bar, hardware.autocast():
-        for group in micro_batches(examples, hardware):
-            logits, features = reader(Batch(group, hardware))
-            for example, z, f in zip(group, logits.cpu(), features.cpu()):
-                outputs[example] = z.clone(), f.clone()  # a view would keep its whole batch alive
-            bar.update(len(group))
-    return [outputs[example] for example in examples]
+    return parallel.spread(read_part, examples)  # in one process, the part is all of them
+
+
+# ---- Making, saving and loading a reader
+
+
+def new_layout(model: str, head: str, max_len: int | None = None) -> Layout:
+    config, vocabulary = Config.from_pretrained(model), tokenizer.load(model)
+    if len(vocabulary) > config.vocab_size:
+        raise InputError(f"{model}: the vocabulary is larger than the embedding table")
+    positions = config.max_position_embeddings
+    if max_len and max_len > positions:
+        raise InputError(f"--max-len {max_len}: {model} has {positions} positions")
+    return HEADS[head][0](vocabulary, max_len or min(512, positions))
+
+
+def new_reader(model: str, head: str, duma_layers: int = 1, dropout: float | None = None) -> Reader:
+    """A pretrained encoder, under a head with random weights."""
+    return HEADS[head][1](Albert.from_pretrained(model, dropout), head, duma_layers)
+
+
+def weights(reader: Reader) -> dict[str, Tensor]:
+    """Its tensors, not copies. The encoder's get their published names, as a --model has them."""
+    kind = reader.encoder.config.model_type
+    encoder = {f"{kind}.{name}": t for name, t in reader.encoder.published_weights().items()}
+    head = {name: t for name, t in reader.state_dict().items() if not name.startswith("encoder.")}
+    return encoder | head
+
+
+@parallel.once
+def save(folder: Path, reader: Reader, layout: Layout, system: str, trained_on: str) -> None:
+    """Each file is replaced whole, and config.json, which makes the folder a checkpoint, last."""
+    config: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "system": system,
+        "head": reader.head,
+        "duma_layers": reader.duma_layers,
+        "reads": layout.reads,
+        "max_len": layout.max_len,
+        "selector": asdict(layout.selector) if layout.selector else None,
+        **asdict(reader.encoder.config),
+        "trained_on": trained_on,  # a hash of each question, so that none is ever scored
+    }
+    tensors.write_tensors(folder / "model.safetensors", weights(reader))
+    layout.tokenizer.save(folder)
+    files.write_json(folder / "config.json", config)
+
+
+def restore(source: str | Path, reader: Reader) -> Reader:
+    hub.copy_weights(hub.read_weights(source), weights(reader), source)
+    return reader
+
+
+def load(saved: Checkpoint) -> tuple[Reader, Layout]:
+    layout = new_layout(saved.source, saved.head, saved.max_len)
+    layout.reads, layout.selector = saved.reads, Selector.saved(saved.selector, saved.source)
+    reader = new_reader(saved.source, saved.head, saved.duma_layers)
+    return restore(saved.source, reader).eval(), layout

@@ -3,15 +3,17 @@
 `load` gives this one or WordPiece, whichever the model has a vocabulary for.
 """
 
-import struct
 import unicodedata
 from pathlib import Path
 
+from google.protobuf.message import DecodeError
 from sentencepiece import SentencePieceProcessor
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-from nanomrc import storage, vocabulary
+from nanomrc import files
 from nanomrc.errors import InputError
-from nanomrc.wordpiece import WordPiece
+from nanomrc.pretrained import vocabulary
+from nanomrc.pretrained.wordpiece import WordPiece
 
 
 def normalize(text: str, do_lower_case: bool = True, keep_accents: bool = False) -> str:
@@ -23,25 +25,20 @@ def normalize(text: str, do_lower_case: bool = True, keep_accents: bool = False)
     return text.lower() if do_lower_case else text
 
 
-def without_digit_commas(model: bytes) -> SentencePieceProcessor:
+def without_digit_commas(file: bytes) -> SentencePieceProcessor:
     """A sentencepiece model that gives `▁1931` `,` where the file would give `▁1931,`.
 
     ALBERT never saw a piece that ends in a digit and a comma, though its vocabulary has them.
     Sentencepiece picks the split whose pieces' scores add up highest, so a very low score rules
-    a piece out. It has no call to set a score, so we change the bytes that hold it.
+    a piece out.
     """
-
-    def stored(piece: str, score: float) -> bytes:  # length, text, the score's tag, the score
-        text = piece.encode()
-        return bytes([len(text)]) + text + b"\x15" + struct.pack("<f", score)
-
-    original = SentencePieceProcessor()
-    original.LoadFromSerializedProto(model)  # unlike the constructor, this refuses an empty file
-    for i in range(original.get_piece_size()):
-        piece, score = original.id_to_piece(i), original.get_score(i)
-        if piece.endswith(",") and piece[-2:-1].isdigit():
-            model = model.replace(stored(piece, score), stored(piece, score - 100))
-    return SentencePieceProcessor(model_proto=model)
+    model = ModelProto.FromString(file)
+    if not model.HasField("normalizer_spec"):  # the last part of a whole file
+        raise DecodeError
+    for entry in model.pieces:
+        if entry.piece.endswith(",") and entry.piece[-2:-1].isdigit():
+            entry.score -= 100
+    return SentencePieceProcessor(model_proto=model.SerializeToString())
 
 
 class SentencePiece:
@@ -51,8 +48,8 @@ class SentencePiece:
             self.pieces = without_digit_commas(self.file)
             # The paper's [OPT] is BERT's [unused1]. English ALBERT has none, so [MASK] serves.
             special = [self.pieces.piece_to_id(name) for name in ("[CLS]", "[SEP]", "[MASK]")]
-        except RuntimeError as error:
-            raise InputError(f"{found.path}: not a sentencepiece model") from error
+        except (DecodeError, RuntimeError) as error:
+            raise InputError(f"{found.path}: cut short, or not a sentencepiece model") from error
         self.unk_id = self.pieces.unk_id()
         if self.unk_id in special:
             raise InputError(f"{found.path}: the vocabulary lacks [CLS], [SEP] or [MASK]")
@@ -69,9 +66,9 @@ class SentencePiece:
         return self.pieces.id_to_piece(token).removeprefix("▁")
 
     def save(self, folder: Path) -> None:
-        storage.write_bytes(folder / vocabulary.SENTENCEPIECE, self.file)
+        files.write_bytes(folder / vocabulary.SENTENCEPIECE, self.file)
         if self.settings:
-            storage.write_json(folder / vocabulary.SETTINGS, self.settings)
+            files.write_json(folder / vocabulary.SETTINGS, self.settings)
 
 
 Tokenizer = SentencePiece | WordPiece

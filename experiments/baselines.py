@@ -4,8 +4,6 @@ Each is a Reader, so `train.fit` trains, saves and scores it. Its pretrained enc
 and only supplies word vectors. The paper gives no sizes, so these are ours.
 """
 
-from typing import cast
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -16,7 +14,6 @@ from data import Batch, Layout, pad
 from duma import masked_mean
 from model import Reader
 from nanomrc.device import Hardware
-from nanomrc.one_pass import BranchedExample
 
 D = 64  # an LSTM's width in each direction
 MAX_EVIDENCE = 128  # tokens that a pipeline writes
@@ -40,8 +37,8 @@ class BiLstm(nn.Module):
 class Recurrent(Reader):
     """An LSTM over word vectors: rows of the embedding table, or the encoder's last states."""
 
-    def __init__(self, model: str, contextual: bool) -> None:
-        super().__init__(Albert.from_pretrained(model).requires_grad_(False), "opt")
+    def __init__(self, encoder: Albert, head: str, contextual: bool) -> None:
+        super().__init__(encoder.requires_grad_(False), head)
         self.contextual, config = contextual, self.encoder.config
         self.lstm = BiLstm(config.hidden_size if contextual else config.embedding_size)
 
@@ -63,8 +60,8 @@ class Bidaf(Recurrent):
     It takes the one-pass layout, only because that notes where each part lies.
     """
 
-    def __init__(self, model: str, contextual: bool) -> None:
-        super().__init__(model, contextual)
+    def __init__(self, encoder: Albert, head: str, duma_layers: int = 1) -> None:
+        super().__init__(encoder, head, contextual=head == "bidaf-contextual")
         self.similarity = nn.Linear(2 * D, 3, bias=False)  # the three parts of w·[h; u; h∘u]
         self.modelling = BiLstm(8 * D)
         self.summary = nn.Linear(2 * D, 2 * D)
@@ -72,7 +69,7 @@ class Bidaf(Recurrent):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         texts: tuple[list, list, list] = [], [], []
-        for e in cast(list[BranchedExample], batch.examples):
+        for e in batch.examples:
             parts: list[list[int]] = [[] for _ in range(1 + len(e.options))]
             for i in range(e.second_segment, e.length):
                 parts[e.branches[i]].append(i)
@@ -102,20 +99,24 @@ class Pipeline(Recurrent):
     document, to give the pipeline a fair chance.
     """
 
-    def __init__(self, model: str, contextual: bool, teacher: Reader, layout: Layout) -> None:
-        super().__init__(model, contextual)
+    def __init__(self, encoder: Albert, contextual: bool, teacher: Reader, layout: Layout) -> None:
+        super().__init__(encoder, "opt", contextual)
         self.teacher, self.layout = teacher.requires_grad_(False), layout
         E = self.encoder.config.embedding_size
         self.decoder = nn.LSTM(E, 2 * D, batch_first=True)
         self.classifier = nn.Linear(4 * D, E)  # a word's logit is this, times the word's vector
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Scoring, the teacher's output. Training, each question's loss for `evidence_loss`."""
+        """Scoring, the teacher's output. Training, each question's loss."""
         x, mask = self.states([example.sequences[0] for example in batch.examples], batch.hardware)
         if self.training:
             return self.loss(batch, x, mask), x
-        written = zip(batch.examples, self.write(x, mask))
-        examples = [self.layout.arrange(example.question, ids) for example, ids in written]
+        examples = []
+        for example, ids in zip(batch.examples, self.write(x, mask)):
+            q = example.question
+            asked, *options = map(self.layout.tokenize, [q.question, *q.options])
+            room = self.layout.max_len - example.second_segment - 1
+            examples.append(self.layout.arrange(q, ids[:room], asked, options))
         return self.teacher(Batch(examples, batch.hardware))
 
     def decode(
@@ -145,7 +146,3 @@ class Pipeline(Recurrent):
             vectors, state = self.decode(ids[:, -1:], state, x, mask)
             ids = torch.cat([ids, (vectors @ self.encoder.words.weight.T).argmax(2)], dim=1)
         return [row[1 : [*row, sep].index(sep)] for row in ids.tolist()]
-
-
-def evidence_loss(batch: Batch, losses: Tensor, states: Tensor) -> Tensor:
-    return losses.mean()

@@ -19,12 +19,14 @@ import torch
 
 from albert import Config
 from experiments import contenders, measure
-from nanomrc import cli, datasets, device, storage
+from nanomrc import device, files
 from nanomrc.device import Hardware
 from nanomrc.errors import InputError, is_out_of_memory, one_line_errors, warn
-from nanomrc.questions import Question
+from nanomrc.flags import COUNT, HardwareFlags, add_flags
+from nanomrc.question import Question
+from nanomrc.sets import sources
 
-PEER = "transformers_best"
+BASELINE = "transformers_best"
 
 # ---- In a contender's process
 
@@ -74,13 +76,13 @@ def matmul_peak(machine: Hardware) -> float:
 
 
 def tune(setup: tuple, sample: list[Question]) -> list[dict[str, Any]]:
-    """Change one of the peer's settings at a time, and keep what helps. Gives every trial."""
+    """Change one of `transformers`' settings at a time, and keep what helps. Gives every trial."""
     trials: list[dict[str, Any]] = []
     process: Executor
 
     def start() -> tuple[Executor, dict[str, list[Any]]]:
         process = measure.process()
-        return process, process.submit(enter, PEER, *setup).result()
+        return process, process.submit(enter, BASELINE, *setup).result()
 
     def attempt(settings: dict[str, Any]) -> None:
         nonlocal process
@@ -88,12 +90,12 @@ def tune(setup: tuple, sample: list[Question]) -> list[dict[str, Any]]:
             process.submit(warm_up, settings, sample).result()
             speed = len(sample) / process.submit(take_turn, sample).result()["seconds"]
         except (RuntimeError, MemoryError) as error:  # no compiler, no memory, or killed for it
-            warn(f"{PEER} with {settings} is left out: {repr(error)[:100]}")
+            warn(f"{BASELINE} with {settings} is left out: {repr(error)[:100]}")
             process.shutdown()
             process, _ = start()
             return
         trials.append({"settings": settings, "questions_per_second": speed})
-        print(f"tuning {PEER}: {settings} gives {speed:.3g} a second", flush=True)
+        print(f"tuning {BASELINE}: {settings} gives {speed:.3g} a second", flush=True)
 
     process, choices = start()
     attempt(first := {name: values[0] for name, values in choices.items()})
@@ -109,14 +111,16 @@ def fastest(trials: list[dict[str, Any]]) -> dict[str, Any]:
     return max(trials, key=lambda trial: trial["questions_per_second"])["settings"]
 
 
-def peer_trials(path: Path | None, setup: tuple, sample: list[Question]) -> list[dict[str, Any]]:
+def baseline_trials(
+    path: Path | None, setup: tuple, sample: list[Question]
+) -> list[dict[str, Any]]:
     """The tuning takes minutes, so it is kept, for as long as the hardware and model stay."""
     tuned_for = {"flags": setup[0], "hardware": str(setup[1])}
-    if path and path.exists() and tuned_for.items() <= (saved := storage.read_json(path)).items():
+    if path and path.exists() and tuned_for.items() <= (saved := files.read_json(path)).items():
         return saved["trials"]
     trials = tune(setup, sample)
     if path:
-        storage.write_json(path, tuned_for | {"settings": fastest(trials), "trials": trials})
+        files.write_json(path, tuned_for | {"settings": fastest(trials), "trials": trials})
     return trials
 
 
@@ -154,9 +158,9 @@ def summarise(turns: dict[str, list[dict[str, float]]], size: int, peak: float) 
             "peak_memory_gb": mine[-1]["gigabytes"],
             "share_of_matmul_peak": sum(turn["flops"] for turn in mine) / sum(times) / peak,
         }
-        if PEER in turns:
-            ratios = [peer["seconds"] / seconds for peer, seconds in zip(turns[PEER], times)]
-            row["times_best"] = sum(peer["seconds"] for peer in turns[PEER]) / sum(times)
+        if BASELINE in turns:
+            ratios = [other["seconds"] / seconds for other, seconds in zip(turns[BASELINE], times)]
+            row["times_best"] = sum(other["seconds"] for other in turns[BASELINE]) / sum(times)
             row["times_best_spread"] = [min(ratios), max(ratios)]
         for key, value in row.items():
             figures.setdefault(key, {})[name] = value
@@ -177,16 +181,21 @@ def show(figures: dict[str, Any]) -> None:
 
 def parse_flags(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    add, count = parser.add_argument, cli.COUNT["type"]
+    add, count = parser.add_argument, COUNT["type"]
     add("--data", default="dream", help="a set, as for train.py (default: dream)")
     add("--json", type=Path, metavar="OUT", help="write every figure here")
     add("--model", default="albert/albert-base-v2", help="(default: albert/albert-base-v2)")
     add("--questions", type=count, help="for each contender, at least (112; on a GPU, 2,400)")
-    add("--tuning", type=Path, metavar="FILE", help="keep the peer's tuning here, and use it again")
+    add(
+        "--tuning",
+        type=Path,
+        metavar="FILE",
+        help="keep transformers' tuning here, and use it again",
+    )
     add("--compile", action="store_true", help="give our contenders train.py's --compile")
     add("--batch-size", type=count, help="for all but transformers_usual (8; on a GPU, 24)")
     add("--only", nargs="+", choices=contenders.NAMES, default=contenders.NAMES, help="contenders")
-    cli.add_flags(parser, cli.HardwareFlags)
+    add_flags(parser, HardwareFlags)
     return parser.parse_args(argv)
 
 
@@ -196,7 +205,7 @@ def main(argv: list[str] | None = None) -> None:
     machine = device.detect(
         args.device, args.precision, args.micro_tokens, Config.from_pretrained(args.model)
     )
-    splits = datasets.load(args.data, ["train"]).splits
+    splits = sources.load(args.data, ["train"]).splits
     questions = [q for split in splits.values() for q in split if q.answer is not None]
     if len({len(question.options) for question in questions}) != 1:
         raise InputError(
@@ -211,7 +220,7 @@ def main(argv: list[str] | None = None) -> None:
     print(f"{args.model} on {machine}; the matrix-multiply peak is {peak / 1e9:,.0f} GFLOP/s")
 
     sample = random.Random(1).choices(questions, k=size)
-    trials = peer_trials(args.tuning, setup, sample) if PEER in args.only else []
+    trials = baseline_trials(args.tuning, setup, sample) if BASELINE in args.only else []
     with ExitStack() as stack:
         processes: dict[str, Executor] = {
             name: stack.enter_context(measure.process()) for name in args.only
@@ -219,7 +228,7 @@ def main(argv: list[str] | None = None) -> None:
         for loading in [process.submit(enter, name, *setup) for name, process in processes.items()]:
             loading.result()
         for name, process in processes.items():
-            process.submit(warm_up, fastest(trials) if name == PEER else {}, sample).result()
+            process.submit(warm_up, fastest(trials) if name == BASELINE else {}, sample).result()
         turns = take_rounds(processes, questions, size, rounds)
     if not turns:
         raise MemoryError
@@ -236,7 +245,7 @@ def main(argv: list[str] | None = None) -> None:
     }
     show(figures)
     if args.json:
-        storage.write_json(args.json, figures)
+        files.write_json(args.json, figures)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 
 from experiments import rows
 from experiments.grids import PRESETS, Grid
-from nanomrc import plots, storage
-from nanomrc.compare import Interval
+from nanomrc import files
+from nanomrc.show import plots
+from nanomrc.show.intervals import Interval
 
 # ---- What the papers print: a system, what it is, and its accuracy on dev / test
 
@@ -203,7 +204,7 @@ def picture(found: list[Verdict]) -> Figure:
     for y, (claim, title, gain, outcome) in enumerate(found):
         labels.append(f"{claim.text}: {title or 'not run'}")
         if gain:
-            mean, low, high = (100 * x for x in gain)
+            mean, low, high = (100 * x for x in gain[:3])
             axes.plot([low, high], [y, y], color=COLOURS[outcome])
             axes.plot(mean, y, "o", color=COLOURS[outcome])
         if claim.published:
@@ -281,9 +282,9 @@ def page(folder: Path) -> str:
 
 
 def write(folder: Path) -> Path:
-    storage.write_bytes(folder / "tables.md", page(folder).encode())
+    files.write_bytes(folder / "tables.md", page(folder).encode())
     return folder / "tables.md"
 
 
 def draw(folder: Path) -> None:
-    storage.write_bytes(folder / "claims.svg", picture(verdicts(read_groups(folder))))
+    files.write_bytes(folder / "claims.svg", picture(verdicts(read_groups(folder))))

@@ -1,30 +1,39 @@
 """What the benchmarks time: ways to train on some questions, and to answer them."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
+from unittest.mock import Mock, patch
 
 import torch
 import transformers
 from torch import Tensor
 
+import model
 import train
 from albert import Config
-from data import Batch, Example
+from data import Batch, Example, Tasks
 from eval import predict
-from model import Reader
-from nanomrc import checkpoint, cli
 from nanomrc.device import Hardware
-from nanomrc.run import Run, State
-from nanomrc.tasks import Tasks
+from nanomrc.flags import parser_for
+from nanomrc.runs.request import Request
+from nanomrc.runs.run import State
+
+
+def parse(flags: list[str]) -> train.Settings:
+    given = vars(parser_for(train.Settings).parse_args(flags))
+    s = train.settings_for(Request(given | {"seed": given.get("seed", [0])[0]}, {}, {}))
+    assert s
+    return s
 
 
 class Contender:
     """`flags` are train.py's. `settings` has a value for each of `choices`, the first to begin."""
 
     def __init__(self, flags: list[str], hardware: Hardware) -> None:
-        self.s, self.hardware = cli.train_settings(flags, train.PRESETS), hardware
+        self.s, self.hardware = parse(flags), hardware
         self.config = Config.from_pretrained(self.s.model)
-        self.layout = checkpoint.pretrained_layout(self.s)
+        self.layout = model.new_layout(self.s.model, self.s.head, self.s.max_len)
         self.choices: dict[str, list[Any]] = {}
         self.settings: dict[str, Any] = {}
         torch.manual_seed(self.s.seed)
@@ -52,30 +61,21 @@ class Contender:
         return 2 * 3 * total  # going back costs twice as much again
 
 
-class Unsaved(Run):
-    """A run in which `fit` only takes its steps: nothing is scored, and nothing written."""
-
-    def start_or_resume(self, system: str, steps: int, parts: list[Any]) -> State:
-        return State(scores=[0.0] * steps)
-
-    def log(self, **row: Any) -> None:
-        pass
-
-    def load_best(self, system: str, reader: Reader, tasks: Tasks) -> Reader:
-        self.flush()
-        return reader
-
-
 class Ours(Contender):
     """train.py's own `fit`, and eval.py's `predict`."""
 
     def __init__(self, flags: list[str], hardware: Hardware) -> None:
         super().__init__(flags, hardware)
-        self.run = Unsaved(self.s, hardware, self.layout, [])
-        self.reader = self.run.new_reader()
+        self.run = Mock(hardware=hardware, folder=Path(), finished=(), start=lambda *_: State())
+        self.run.log.step = lambda step, lr, tokens, losses: None
+        self.reader = train.first_reader(self.s, self.run)
 
     def train(self, examples: list[Example]) -> None:
-        train.fit(self.run, "timed", self.reader, Tasks("passage", [examples], {}, {}))
+        """Only its steps: nothing is scored, and nothing written."""
+        tasks = Tasks(self.layout, [], {})
+        tasks.train = [examples]
+        with patch.object(train, "validate"), patch.object(model, "restore"):
+            train.fit(self.s, self.run, "timed", self.reader, tasks)
 
     def accuracy(self, examples: list[Example]) -> float:
         return predict(self.reader, examples, self.hardware, label=None).accuracy
@@ -137,8 +137,8 @@ class Best(Usual):
     """The same model with the fused GELU, in mixed precision, grouped by length, and tuned."""
 
     def __init__(self, flags: list[str], hardware: Hardware) -> None:
-        model = cli.train_settings(flags, train.PRESETS).model
-        activation = Config.from_pretrained(model).hidden_act.replace("_new", "_pytorch_tanh")
+        config = Config.from_pretrained(parse(flags).model)
+        activation = config.hidden_act.replace("_new", "_pytorch_tanh")
         super().__init__(flags, hardware, hidden_act=activation)
         on_cpu = hardware.device.type == "cpu"
         self.choices = {

@@ -29,20 +29,19 @@ class Grid:
 # A quick phase is scored once, at its end, so dev chooses no checkpoint and flatters nobody.
 LAST = "--eval-every 1000000"
 ONCE = f"--no-test {LAST}"
-# An encoder so small that two cores can afford whole sets and five seeds.
-TINY = "--model cross-encoder/ms-marco-TinyBERT-L2-v2 --lr 2e-4 --dropout 0 --max-eval 0"
 # All of DREAM, and the shortest of RACE: four questions for each of DREAM's.
-DREAM = "--max-train 24464 --max-len 256 --batch-size 16"
-BABI = "--max-train 480 --max-passage 48 --batch-size 4 --lr 2e-5"
+DREAM = "--preset tiny --head duma --max-train 24464 --max-len 256"
+FEVER = "--preset tiny --max-train 3356"
+BABI = "--max-eval 200 --max-train 480 --max-passage 48 --batch-size 4 --lr 2e-5"
 # ALBERT-base, on as few short questions as two cores can afford in one seed.
 BASE = f"--dropout 0 --max-eval 0 {ONCE}"
 
 PRESETS = {
     "quick": [
         Grid(("babi10",), YU, f"--mode mskdts {BABI} {ONCE}"),
-        Grid(("multirc",), MULTIRC, f"--mode mskdts {TINY} --max-train 0 {ONCE}"),
-        Grid(("fever",), (*FOUR, "improved"), f"--mode mskdts {TINY} --max-train 3356 {LAST}"),
-        Grid(("dream", "race"), WAN, f"--mode multitask {TINY} {DREAM} {LAST}", with_dev=True),
+        Grid(("multirc",), MULTIRC, f"--mode mskdts --preset tiny {ONCE}"),
+        Grid(("fever",), (*FOUR, "improved"), f"--mode mskdts {FEVER} {LAST}"),
+        Grid(("dream", "race"), WAN, f"{DREAM} {LAST}", with_dev=True),
     ],
     "albert": [
         Grid(("multirc",), (*FOUR, "improved"), f"--mode mskdts --max-train 800 {BASE}"),

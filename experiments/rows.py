@@ -1,20 +1,16 @@
 """The record of the tables: a line of JSON for each run and split, in a file for each set."""
 
-import fcntl
 import json
-import os
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nanomrc import storage
-from nanomrc.compare import Interval, paired
+from nanomrc import files
 from nanomrc.errors import InputError
-from nanomrc.questions import Question, passage_numbers
+from nanomrc.runs.folder import check_version
+from nanomrc.show.intervals import Interval, paired
 
 Row = dict[str, Any]
 KEYS: dict[str, Any] = dict(system=str, seed=int, data=str, accuracy=int | float, grid=str, n=int)
@@ -29,7 +25,7 @@ def read(path: Path) -> list[Row]:
                 row = dict(json.loads(line))
             except (ValueError, TypeError):
                 raise InputError(f"{path}, line {number}: not a JSON object") from None
-            storage.check_version(Path(f"{path}, line {number}"), row)
+            check_version(f"{path}, line {number}", row)
             for key, kind in KEYS.items():
                 if not isinstance(row.get(key), kind):
                     raise InputError(f"{path}, line {number}: {key} is missing, or of a wrong type")
@@ -38,19 +34,7 @@ def read(path: Path) -> list[Row]:
 
 
 def write(path: Path, rows: list[Row]) -> None:
-    storage.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
-
-
-@contextmanager
-def in_turn(folder: Path) -> Iterator[None]:
-    """Seeds may run side by side, and only one at a time may rewrite the rows."""
-    folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)
+    files.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
 
 
 def write_set(folder: Path, splits: dict[str, list[Row]]) -> None:
@@ -62,15 +46,12 @@ def write_set(folder: Path, splits: dict[str, list[Row]]) -> None:
         print(f"{split}: {len(questions):,} questions")
 
 
-def marks(questions: list[Question], good: list[bool]) -> str:
-    """1 or 0 for each question, with a space between passages: "110 1 01". It quotes no data.
-
-    A passage's questions are brought together, wherever the file has them.
-    """
-    passages: dict[int, str] = defaultdict(str)
-    for number, mark in zip(passage_numbers(questions), good, strict=True):
-        passages[number] += str(int(mark))
-    return " ".join(passages.values())
+def by_passage(marks: list[int], passages: list[str]) -> str:
+    """1 or 0 for each question, with a space between passages: "110 1 01". It quotes no data."""
+    groups: dict[str, str] = defaultdict(str)
+    for passage, mark in zip(passages, marks, strict=True):
+        groups[passage] += str(mark)
+    return " ".join(groups.values())
 
 
 def joined(parts: list[Row]) -> Row:

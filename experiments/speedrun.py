@@ -22,13 +22,15 @@ import train
 from data import Example, sample_batches
 from experiments import contenders, measure
 from experiments.rows import Row, write
-from nanomrc import cli, datasets, device, plots, storage
+from nanomrc import device, files
 from nanomrc.errors import InputError, one_line_errors
-from nanomrc.tasks import load_for_training, select
+from nanomrc.flags import HardwareFlags, add_flags
+from nanomrc.sets import sources
+from nanomrc.show import plots
 
 GOAL = 0.6
 RESULTS = Path(__file__).parent / "results"
-SYSTEMS = {  # train.py's flags, which give the peers their questions, batch size and schedule
+SYSTEMS = {  # train.py's flags, which give `transformers` its questions, batch size and schedule
     "ours": ["--preset=fast"],
     "transformers": ["--max-train=0"],
     "transformers_same_questions": ["--preset=fast"],
@@ -48,14 +50,13 @@ def enter(system: str, seed: int, args: argparse.Namespace) -> tuple[Any, list[E
     hardware = device.detect(args.device, args.precision, args.micro_tokens)
     contender = (contenders.Ours if system == "ours" else contenders.Best)(flags, hardware)
     if system != "ours":
-        contender.configure(storage.read_json(args.tuning)["settings"])
-    s, layout = contender.s, contender.layout
-    [corpus] = select(load_for_training(s), layout, s)
+        contender.configure(files.read_json(args.tuning)["settings"])
+    [corpus], layout, _ = train.prepare(contender.s)
     return contender, [layout(question) for question in corpus.splits["train"]]
 
 
 def scores(contender: Any, examples: list[Example], dev: list[Example]) -> Iterator[Row]:
-    """Our recipe is scored once, at its end. On all of DREAM, the peer is scored as it goes."""
+    """Our recipe is scored at its end. The long run of `transformers` is scored as it goes."""
     if isinstance(contender, contenders.Ours):
         contender.train(examples)
         yield dict(tokens=sum(e.tokens for e in examples), accuracy=contender.accuracy(dev))
@@ -75,7 +76,7 @@ def scores(contender: Any, examples: list[Example], dev: list[Example]) -> Itera
 def race(system: str, seed: int, args: argparse.Namespace) -> Iterator[Row]:
     """A row for each score, marked as stopped in case it is the last; and then the final row."""
     contender, examples = enter(system, seed, args)
-    dev = [contender.layout(q) for q in datasets.load(args.data, ["dev"]).splits["dev"]]
+    dev = [contender.layout(q) for q in sources.load(args.data, ["dev"]).splits["dev"]]
     command = ["python", "-m", "experiments.speedrun", f"--systems={system}", f"--seeds={seed}"]
     row: Row = dict(system=system, seed=seed, seconds=None, n=len(dev), curve=[])
     row |= dict(command=shlex.join(command), trained_on=str(contender.hardware))
@@ -103,12 +104,12 @@ def add_seconds(rows: list[Row], args: argparse.Namespace) -> None:
             seconds[system] += measure.clock(contender.hardware.device) - start
             tokens[system] += sum(example.tokens for example in sample)
     for row in rows:
-        rate = tokens[row["system"]] / seconds[row["system"]]
+        speed = tokens[row["system"]] / seconds[row["system"]]
         hardware = str(entered[row["system"]][0].hardware)
         if row.get("hardware", hardware) != hardware:  # another machine's timing is kept
             row.setdefault("seconds_elsewhere", {})[row["hardware"]] = row["seconds"]
             row["seconds_elsewhere"].pop(hardware, None)
-        row |= dict(seconds=round(row["tokens"] / rate, 1), tokens_per_second=round(rate, 1))
+        row |= dict(seconds=round(row["tokens"] / speed, 1), tokens_per_second=round(speed, 1))
         row["hardware"] = hardware
 
 
@@ -147,17 +148,22 @@ def main(argv: list[str] | None = None) -> None:
     add("--time", type=int, metavar="SECONDS", help="train nothing; measure speeds for so long")
     add("--data", default="dream", help="(default: dream)")
     add("--model", default="albert/albert-base-v2", help="(default: albert/albert-base-v2)")
-    add("--tuning", type=Path, default=RESULTS / "peer-tuning.json", help="from the benchmark")
+    add(
+        "--tuning",
+        type=Path,
+        default=RESULTS / "transformers-tuning.json",
+        help="from the benchmark",
+    )
     add("--rows", type=Path, default=RESULTS / "speedrun.jsonl")
     add("--picture", type=Path, default=RESULTS.parents[1] / "docs/pictures/speedrun.svg")
-    cli.add_flags(parser, cli.HardwareFlags)
+    add_flags(parser, HardwareFlags)
     args = parser.parse_args(argv)
     if args.time is not None:
         if not (rows := read(args.rows)):
             raise InputError(f"{args.rows}: has no rows to time; run without --time first")
         add_seconds(rows, args)
         write(args.rows, rows)
-        storage.write_bytes(args.picture, picture(rows))
+        files.write_bytes(args.picture, picture(rows))
         return
     for system, seed in ((system, seed) for system in args.systems for seed in args.seeds):
         finished = [(r["system"], r["seed"]) for r in read(args.rows) if not r.get("stopped")]

@@ -1,168 +1,148 @@
-"""Every system in the papers' tables, as a few lines around the project's own `fit`."""
+"""Every system in the papers' tables: some flags for train.py, and perhaps an edit to it."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
-from data import Batch
-from distill import TeacherCache, kd_loss
-from experiments.baselines import Bidaf, Pipeline, evidence_loss
-from model import Reader
-from nanomrc import checkpoint
-from nanomrc.datasets import Corpus
-from nanomrc.run import Run
-from nanomrc.tasks import Tasks, lay_out
-from train import cross_entropy, fit
+import model
+import train
+from albert import Albert
+from data import Batch, Layout, OptionsSideBySide, Tasks
+from experiments.baselines import Bidaf, Pipeline
+from nanomrc.runs import checkpoint
+from nanomrc.runs.run import Run
+from nanomrc.selector import Selector
+from nanomrc.sets.sources import Corpus
+from nanomrc.sets.splits import sample
+from train import Settings, fit, lay_out, loss_terms, prepare
 
-
-@dataclass
-class Shared:
-    """What the systems of one seed have in common. Each trains in a run folder under `folder`."""
-
-    folder: Path
-    sets: list[Corpus]
-    targets: tuple[Tasks, TeacherCache] | None = field(default=None, init=False)
-
-    def reader(self, run: Run, system: str) -> Reader:
-        reader = run.new_reader()
-        checkpoint.restore(checkpoint.place(self.folder / system, system), reader)
-        return reader
-
-    def lesson(self, run: Run) -> tuple[Reader, Tasks, TeacherCache]:
-        """A fresh copy of the student, its documents, and the teacher's answers to them."""
-        if not self.targets:
-            evidence, documents = run.lay_out("evidence"), run.lay_out("passage")
-            teacher = self.reader(run, "teacher")
-            cache = TeacherCache(teacher, evidence.all_train, documents.all_train, run.hardware)
-            self.targets = documents, cache
-        return self.reader(run, "student"), *self.targets
+Sets = list[Corpus]
 
 
-Trained = tuple[Reader, Tasks]
-Recipe = Callable[[Run, str, Shared], Trained]
+def lay_out_evidence(sets: Sets, layout: Layout) -> Tasks:
+    return lay_out(sets, replace(layout, reads="evidence"))
 
 
-def pretrained(run: Run, system: str, shared: Shared, reads: str = "passage") -> Trained:
-    tasks = run.lay_out(reads)
-    return fit(run, system, run.new_reader(), tasks), tasks
+def lay_out_no_passage(sets: Sets, layout: Layout) -> Tasks:
+    layout.text = lambda q: ""  # type: ignore[method-assign]
+    return lay_out(sets, layout)
 
 
-def no_passage(run: Run, system: str, shared: Shared) -> Trained:
-    """A full stop takes the passage's place: with no token to attend to, DUMA could not answer."""
-    [corpus] = run.sets
-    splits = {split: [replace(q, passage=".") for q in qs] for split, qs in corpus.splits.items()}
-    tasks = lay_out([replace(corpus, splits=splits)], run.layout, "passage")
-    return fit(run, system, run.new_reader(), tasks), tasks
+def steps_of(s: Settings, tasks: Tasks) -> int:
+    in_epoch = sum(math.ceil(len(task) / s.batch_size) for task in tasks.train)
+    return s.steps or math.ceil((s.epochs or 1) * in_epoch)
 
 
-def as_many_steps_as_multitask(run: Run, system: str, shared: Shared) -> Trained:
-    steps = lay_out(shared.sets, run.layout, "passage").steps(run.settings)
-    run.settings = replace(run.settings, steps=steps)
-    return pretrained(run, system, shared)
+def fit_target_alone(s: Settings, run: Run, system: str, reader: Any, tasks: Tasks) -> Any:
+    """For as many steps as all the sets together would take."""
+    s, tasks.train = replace(s, steps=steps_of(s, tasks)), tasks.train[:1]
+    return fit(s, run, system, reader, tasks)
 
 
-def second_phase(run: Run, system: str, shared: Shared) -> Trained:
-    tasks = run.lay_out("passage")
-    return fit(run, system, shared.reader(run, "student"), tasks, phase=2), tasks
+def fit_with_k_times(factor: float) -> Callable:
+    def with_larger_k(s: Settings, *args: Any, **kwargs: Any) -> Any:
+        k = s.refresh_every or math.ceil(steps_of(s, args[3]) / 4)
+        return fit(replace(s, refresh_every=round(factor * k)), *args, **kwargs)
+
+    return with_larger_k
 
 
-def distilled(run: Run, system: str, shared: Shared, k_times: float = 1) -> Trained:
-    student, tasks, teacher = shared.lesson(run)
-    k = run.settings.refresh_every or math.ceil(tasks.steps(run.settings) / 4)
-    run.settings = replace(run.settings, refresh_every=round(k_times * k))
-    return fit(run, system, student, tasks, phase=2, teacher=teacher), tasks
+def fit_equal_compute(s: Settings, run: Run, system: str, reader: Any, tasks: Tasks) -> Any:
+    """As many tokens as `improved` and its teacher. The teacher's cache is a third of an epoch."""
+    questions = [example.question for example in tasks.all_train]
+    selector = Selector.learn(questions, tasks.layout.tokenize)
+    views = [replace(tasks.layout, reads="evidence"), replace(tasks.layout, selector=selector)]
+    e, t, d = (sum(layout(q).tokens for q in questions) for layout in [*views, tasks.layout])
+    epoch = steps_of(replace(s, steps=None, epochs=1), tasks)
+    steps = math.ceil((steps_of(s, tasks) * (e + t) + epoch * e / 3) / d)
+    return fit(replace(s, steps=steps), run, system, reader, tasks)
 
 
-def improved(run: Run, system: str, shared: Shared) -> Trained:
-    evidence, selection = run.lay_out("evidence"), run.lay_out("selection")
-    teacher = shared.reader(run, "teacher")
-    cache = TeacherCache(teacher, evidence.all_train, selection.all_train, run.hardware)
-    return fit(run, system, teacher, selection, phase=2, teacher=cache), selection
+def cosine_terms(
+    s: Settings, batch: Batch, logits: Any, features: Any, targets: Any, D: Any
+) -> dict:
+    """Eq. 8, with 1 - cos(the student's features, the teacher's) in AFL's place."""
+    terms = loss_terms(s, batch, logits, features, targets, D)
+    wanted = batch.hardware.send(torch.stack([targets.outputs[e][1] for e in batch.examples]))
+    cosine = 1 - F.cosine_similarity(features, wanted, dim=-1).mean()
+    return {"stu": terms["stu"], "pkd": terms["pkd"], "cosine": (s.alpha, cosine)}
 
 
-def as_many_tokens_as_improved(run: Run, system: str, shared: Shared) -> Trained:
-    """Its teacher's phase counts too, and the teacher's cache as a third of an epoch."""
-    evidence, selection, documents = map(run.lay_out, ["evidence", "selection", "passage"])
-    e, s, d = (sum(x.tokens for x in tasks.all_train) for tasks in (evidence, selection, documents))
-    epoch = documents.steps(replace(run.settings, steps=None, epochs=1))
-    steps = (documents.steps(run.settings) * (e + s) + epoch * e / 3) / d
-    run.settings = replace(run.settings, steps=math.ceil(steps))
-    return fit(run, system, run.new_reader(), documents), documents
+def pipeline(contextual: bool) -> dict[str, Callable]:
+    """In training, a pipeline's "logits" are its losses on the evidence that it should write."""
 
+    def first_reader(s: Settings, run: Run) -> Pipeline:
+        saved = checkpoint.find(str(run.folder.with_name(PAPER) / "teacher"), model.HEADS)
+        teacher, layout = model.load(saved)
+        torch.manual_seed(s.seed)
+        encoder = Albert.from_pretrained(s.model)
+        return Pipeline(encoder, contextual, teacher, layout).to(run.hardware.device)
 
-def no_discriminator(run: Run, system: str, shared: Shared) -> Trained:
-    """Eq. 8 with 1 - cos(student's features, teacher's) in AFL's place. α = 0 leaves PKD alone."""
-    (student, tasks, teacher), args = shared.lesson(run), run.settings
-
-    def imitate(batch: Batch, logits: Tensor, features: Tensor) -> Tensor:
-        wanted = torch.stack([teacher.outputs[example][1] for example in batch.examples])
-        cosine = 1 - F.cosine_similarity(features, run.hardware.send(wanted), dim=-1).mean()
-        pkd = kd_loss(logits, teacher.logits(batch), args.temperature)
-        return cross_entropy(batch, logits, features) + args.alpha * cosine + args.beta * pkd
-
-    return fit(run, system, student, tasks, phase=2, objective=imitate), tasks
-
-
-def bidaf(
-    run: Run, system: str, shared: Shared, contextual: bool = False, reads: str = "passage"
-) -> Trained:
-    tasks = run.lay_out(reads)
-    torch.manual_seed(run.settings.seed)
-    reader = Bidaf(run.settings.model, contextual).to(run.hardware.device)
-    return fit(run, system, reader, tasks), tasks
-
-
-def pipeline(run: Run, system: str, shared: Shared, contextual: bool = False) -> Trained:
-    tasks, teacher = run.lay_out("passage"), shared.reader(run, "teacher")
-    reader = Pipeline(run.settings.model, contextual, teacher, run.layout).to(run.hardware.device)
-    return fit(run, system, reader, tasks, objective=evidence_loss), tasks
+    return dict(first_reader=first_reader, loss_terms=lambda s, _, z, *rest: {"stu": (1, z.mean())})
 
 
 @dataclass(frozen=True)
 class System:
-    recipe: Recipe = pretrained
-    flags: str = ""  # for train.py, after the grid's own. The grid fills in the braces.
-    needs: tuple[str, ...] = ()  # the systems whose checkpoints it starts from
+    flags: str = ""  # after the grid's own. The braces are filled in from the grid.
+    edits: dict[str, Callable] = field(default_factory=dict)  # in place of train.py's functions
     every_set: bool = False  # otherwise it trains on the target alone
 
 
-BOTH = ("teacher", "student")
-LSTM = "--lr 2e-3 --precision fp32 --epochs {lstm_epochs}"
-BIDAF = f"{LSTM} --head one-pass"
+PAPER = "paper"  # the one run that gives these four, and that the variants reuse
+FOUR = ("teacher", "student", "control", "distilled")
+REUSE, ALONE = "--reuse {paper}", "--mode multitask --head opt"
+LSTM = "--mode multitask --lr 2e-3 --precision fp32 --epochs {lstm_epochs}"
+EVIDENCE: dict[str, Callable] = dict(lay_out=lay_out_evidence)
 
 SYSTEMS = {
-    "teacher": System(partial(pretrained, reads="evidence")),
-    "student": System(),
-    "control": System(second_phase, needs=("student",)),
-    "distilled": System(distilled, needs=BOTH),
-    "improved": System(improved, "--recipe improved", ("teacher",)),
-    "control-equal-compute": System(as_many_tokens_as_improved),
-    "no-passage": System(no_passage),
+    PAPER: System(),
+    "improved": System(f"{REUSE} --recipe improved"),
+    "control-equal-compute": System(ALONE, dict(fit=fit_equal_compute)),
+    "no-passage": System("--mode multitask --head {head}", dict(lay_out=lay_out_no_passage)),
     # The paper's k goes from 3,000 to 10,000 and 50,000.
-    "k-larger": System(partial(distilled, k_times=10 / 3), needs=BOTH),
-    "k-largest": System(partial(distilled, k_times=50 / 3), needs=BOTH),
-    "cosine": System(no_discriminator, needs=BOTH),
-    "no-afl": System(no_discriminator, "--alpha 0", BOTH),
+    "k-larger": System(REUSE, dict(fit=fit_with_k_times(10 / 3))),
+    "k-largest": System(REUSE, dict(fit=fit_with_k_times(50 / 3))),
+    "cosine": System(REUSE, dict(loss_terms=cosine_terms)),
+    "no-afl": System(f"{REUSE} --alpha 0"),
     # KL divergence is Eq. 7 less the teacher's entropy, which has no gradient.
-    "kl": System(distilled, "--temperature 1", BOTH),
-    "no-pkd": System(distilled, "--beta 0", BOTH),
-    "enc2dec": System(pipeline, LSTM, ("teacher",)),
-    "enc2dec-pretrained": System(partial(pipeline, contextual=True), LSTM, ("teacher",)),
-    "bidaf": System(bidaf, BIDAF),
-    "bidaf-evidence": System(partial(bidaf, reads="evidence"), BIDAF),
-    "bidaf-contextual": System(partial(bidaf, contextual=True), BIDAF),
-    "bidaf-contextual-evidence": System(partial(bidaf, contextual=True, reads="evidence"), BIDAF),
-    "bert": System(flags="--model {bert} --head {bert_head}"),
-    "bert-evidence": System(partial(pretrained, reads="evidence"), "--model {bert}"),
-    "cls": System(flags="--head cls"),
+    "kl": System(f"{REUSE} --temperature 1"),
+    "no-pkd": System(f"{REUSE} --beta 0"),
+    "enc2dec": System(f"{LSTM} --head opt", pipeline(contextual=False)),
+    "enc2dec-pretrained": System(f"{LSTM} --head opt", pipeline(contextual=True)),
+    "bidaf": System(f"{LSTM} --head bidaf"),
+    "bidaf-evidence": System(f"{LSTM} --head bidaf", EVIDENCE),
+    "bidaf-contextual": System(f"{LSTM} --head bidaf-contextual"),
+    "bidaf-contextual-evidence": System(f"{LSTM} --head bidaf-contextual", EVIDENCE),
+    "bert": System("--mode multitask --model {bert} --head {bert_head}"),
+    "bert-evidence": System(f"{ALONE} --model {{bert}}", EVIDENCE),
+    "cls": System("--head cls"),
     "duma": System(),
-    "duma-equal-steps": System(as_many_steps_as_multitask),
+    "duma-equal-steps": System(edits=dict(fit=fit_target_alone), every_set=True),
     "multitask": System(every_set=True),
-    "one-pass": System(flags="--head one-pass"),
+    "one-pass": System("--head one-pass"),
 }
+
+
+def run(system: System, flags: list[str], out: Path, target_train: int) -> None:
+    """`target_train` caps the first set's training questions. Other sets are never scored."""
+
+    def prepared(s: Settings, rules: int) -> tuple:
+        (target, *others), layout, trained = prepare(s, rules)
+        encode, prefer = layout.tokenizer.encode, s.prefer_passage
+        kept = sample(target.splits["train"], encode, target_train, 0, prefer)
+        sets = [replace(target, splits=target.splits | {"train": kept})]
+        return (
+            sets + [replace(c, splits={"train": c.splits["train"]}) for c in others],
+            layout,
+            trained,
+        )
+
+    heads = dict.fromkeys(["bidaf", "bidaf-contextual"], (OptionsSideBySide, Bidaf))
+    with patch.multiple(train, prepare=prepared, **system.edits), patch.dict(model.HEADS, heads):
+        train.main([*flags, f"--out={out}", "--resume"])

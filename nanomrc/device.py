@@ -1,30 +1,21 @@
-"""Where the sums are done: the device, the precision, and several processes under torchrun."""
+"""The device and the precision, detected from the machine."""
 
-import atexit
-import gc
 import os
 import platform
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import wraps
-from importlib import import_module
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
+from torch.torch_version import TorchVersion
 
-from nanomrc.errors import InputError, warn
+from nanomrc.errors import InputError
+from nanomrc.parallel import count
 
-Arguments = ParamSpec("Arguments")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-# In 16 bits a CPU's matrix library keeps a plan, with its buffers, for each of 1,024 shapes.
+# In 16 bits a CPU's matrix library keeps a kernel, with its buffers, for each of 1,024 shapes.
 for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(cache, "128")
 
@@ -48,7 +39,7 @@ class Hardware:
 
     @property
     def length_multiple(self) -> int:
-        """Lengths are rounded up to few sizes where each new shape costs a plan, which is kept."""
+        """Lengths are rounded up to few sizes where each new shape costs a kernel to be built."""
         if self.device.type == "cpu":
             return 1 if self.precision == "fp32" else 8
         return 32
@@ -117,7 +108,7 @@ def detect(
     present = ["cuda", *(f"cuda:{i}" for i in range(gpus))] if gpus else []
     mps = torch.backends.mps.is_available() and count() == 1  # DDP cannot use it
     present += ["mps", "cpu"] if mps else ["cpu"]
-    if device != "auto" and device not in present:
+    if device != "auto" and device.removesuffix(":0") not in present:
         raise InputError(f"--device {device} is not available; choose from {', '.join(present)}")
     chosen = torch.device(present[0] if device == "auto" else device)
     if chosen.type == "cuda" and count() > 1:
@@ -127,121 +118,12 @@ def detect(
     precision = fastest_precision(chosen) if precision == "auto" else precision
     if precision not in DTYPES:
         raise InputError(f"unknown precision {precision!r}; choose from auto, {', '.join(DTYPES)}")
-    if (chosen.type, precision) == ("mps", "fp16") and torch.__version__ < "2.11":
-        raise InputError("--precision fp16 on MPS needs torch 2.11, to scale the loss; use bf16")
-    if micro_tokens < 0:
-        warn(f"--micro-tokens {micro_tokens} is below zero, so each question goes through alone")
+    if (chosen.type, precision) == ("mps", "fp16") and TorchVersion(torch.__version__) < "2.13":
+        raise InputError("--precision fp16 on MPS needs torch 2.13, to scale the loss; use bf16")
     if chosen.type == "cuda":
         check_kernels(chosen)
-        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans again for every new shape
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a kernel for every new shape
         if to_train and not micro_tokens:
             memory = torch.cuda.get_device_properties(chosen).total_memory
             micro_tokens = tokens_that_fit(to_train, memory, precision)
     return Hardware(chosen, precision, micro_tokens or (8192 if chosen.type == "cuda" else 1536))
-
-
-# ---- Several processes. With one, everything below does nothing.
-# Each holds the whole model and draws the same batches, then works on its share of each.
-
-
-def count() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
-
-
-def rank() -> int:
-    return dist.get_rank() if count() > 1 else 0
-
-
-@contextmanager
-def together() -> Iterator[None]:
-    """Join the other processes, if torchrun started any. Only the first one prints."""
-    with ExitStack() as stack:
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            gpus = torch.cuda.is_available() and dist.is_nccl_available()
-            # Left to DDP, this import comes later and keeps the group in its default arguments.
-            import_module("torch.distributed.nn")
-            dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo")
-            stack.callback(dist.destroy_process_group)
-            atexit.register(let_go, [dist.group.WORLD])
-        if rank() > 0:
-            nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
-            stack.enter_context(redirect_stdout(nowhere))
-            stack.enter_context(redirect_stderr(nowhere))
-        yield
-
-
-def let_go(group: list[object]) -> None:
-    """Drop the last reference to the process group: nothing else ends gloo's threads.
-
-    A thread that is still freeing a tensor when Python shuts down aborts the process. The DDP
-    models must go first, even one that a traceback held: dropping the last reference from there
-    can hang. The group comes in a list because atexit keeps its arguments until the call is over.
-    """
-    gc.collect()
-    group.clear()
-
-
-def from_all(value: Item) -> list[Item]:
-    """Every process's `value`. Nobody goes on until all have given theirs."""
-    values = [value] * count()
-    if count() > 1:
-        dist.all_gather_object(values, value)
-    return values
-
-
-def once(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """When all have arrived, the first process calls `function`. All get its result, or error."""
-
-    @wraps(function)
-    def first_only(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        from_all(None)
-        try:
-            result: Any = function(*args, **kwargs) if rank() == 0 else None
-        except (InputError, OSError) as error:
-            result = error
-        if isinstance(result := from_all(result)[0], Exception):
-            raise result
-        return result
-
-    return first_only
-
-
-def spread(work: Callable[[list[Item]], Iterable[Result]], items: list[Item]) -> list[Result]:
-    """A result for each item, in order. Each item is worked on by exactly one process."""
-    mine = items[rank() :: count()]
-    parts = from_all(list(work(mine)) if mine else [])
-    return [parts[i % count()][i // count()] for i in range(len(items))]
-
-
-def share(batch: list[Item]) -> tuple[list[Item], float]:
-    """This process's part of a batch, and each item's weight in its loss.
-
-    DDP averages the processes' gradients, so the weights make up for that. It also waits for
-    every process, so one that has no part goes through the first item with no weight.
-    """
-    mine = batch[rank() :: count()]
-    return (mine, count() / len(batch)) if mine else (batch[:1], 0.0)
-
-
-def wrap(model: nn.Module) -> nn.Module:
-    return DistributedDataParallel(model) if count() > 1 else model
-
-
-def exchange_gradients(model: nn.Module, wanted: bool) -> None:
-    """Whether DDP averages the processes' gradients in the next backward pass."""
-    if isinstance(model, DistributedDataParallel):
-        model.require_backward_grad_sync = wanted
-
-
-def vary_dropout(*numbers: int) -> None:
-    """Each process draws masks of its own, from a seed that a resumed run can make again."""
-    if count() > 1:
-        torch.manual_seed(hash((*numbers, rank())))
-
-
-def mean(values: Tensor) -> Tensor:
-    """Averaged over the processes, on the CPU. This waits for the GPU."""
-    values = values.cpu()
-    if count() > 1:
-        dist.all_reduce(values)
-    return values / count()

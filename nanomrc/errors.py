@@ -1,12 +1,12 @@
 """The error that means "your input needs fixing", and how the commands show errors and warnings."""
 
 import io
+import os
 import re
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from tqdm import tqdm
 
 
 class InputError(ValueError):
@@ -14,6 +14,8 @@ class InputError(ValueError):
 
 
 def warn(message: str) -> None:
+    from tqdm import tqdm  # not at the top, where it would delay `exit_on_ctrl_c`
+
     tqdm.write(f"warning: {message}", file=sys.stderr)
 
 
@@ -23,12 +25,25 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or bool(re.search(words, str(error), re.IGNORECASE))
 
 
+def exit_at_once(*_: object) -> None:
+    os.write(2, b"\ninterrupted\n")
+    os._exit(130)
+
+
+def exit_on_ctrl_c(is_the_program: bool) -> None:
+    """For the seconds in which torch is imported, until `one_line_errors` takes over."""
+    if is_the_program and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, exit_at_once)
+
+
 @contextmanager
 def one_line_errors() -> Iterator[None]:
     """Exit with one line on stderr for what the user can fix. Our own bugs keep their traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot take a Chinese file name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        if signal.getsignal(signal.SIGINT) is exit_at_once:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         yield
     except (InputError, OSError) as error:
         sys.exit("error: " + " ".join(str(error).splitlines()))

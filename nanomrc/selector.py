@@ -5,18 +5,17 @@ question and the options. It learns from the evidence, and needs none afterwards
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from nanomrc.errors import InputError
-from nanomrc.questions import Question, sentences
+from nanomrc.index import Index, grams
+from nanomrc.question import Question, sentences
 
 Tokenize = Callable[[str], list[int]]
 
@@ -24,36 +23,34 @@ FEWEST, RECALL = 3, 0.6  # keep so many sentences, or as many as hold this share
 CLUES, SAMPLE = 12, 5000  # so few weights need no more questions than that
 
 
-def grams(text: str, tokenize: Tokenize) -> set[object]:
-    """Its tokens, and the pairs of neighbours. In Chinese, most words are such a pair."""
-    ids = tokenize(text)
-    return {*ids, *pairwise(ids)}
+@lru_cache(16)
+def indexed(passage: str, tokenize: Tokenize) -> tuple[list[str], Index]:
+    parts = sentences(passage)
+    return parts, Index(map(tokenize, parts))
 
 
 def clues(q: Question, tokenize: Tokenize) -> ndarray:
     """(sentences, CLUES). A shared word counts for more if few other sentences have it."""
-    parts = [grams(sentence, tokenize) for sentence in sentences(q.passage)]
-    counts = Counter(gram for part in parts for gram in part)
+    parts, index = indexed(q.passage, tokenize)
 
-    def overlap(wanted: set[object]) -> list[float]:
-        rarity = {gram: math.log((len(parts) + 1) / (counts[gram] + 0.5)) for gram in wanted}
-        whole = math.fsum(rarity.values()) or 1
-        return [math.fsum(rarity[gram] for gram in part & wanted) / whole for part in parts]
+    def overlap(wanted: set[object]) -> ndarray:
+        shared = sum((index.rarity(g) * index.marks(g) for g in wanted), np.zeros(len(parts)))
+        return shared / (sum(map(index.rarity, wanted)) or 1)
 
-    asked = grams(q.question, tokenize)
-    options = [overlap(grams(option, tokenize) - asked) for option in q.options]
+    asked = grams(tokenize(q.question))
+    options = [overlap(grams(tokenize(option)) - asked) for option in q.options]
     shared = np.column_stack([overlap(asked), np.max(options, 0)])
     relative = shared / (shared.max(0) + 1e-9)  # 1 for the sentence that shares the most
     around = np.pad(relative, ((1, 1), (0, 0)))  # "He" may go on from the sentence before
-    place, length = np.arange(len(parts)), np.log1p([len(part) for part in parts])
+    place, length = np.arange(len(parts)), np.log1p(index.sizes)
     where = [place == 0, place / len(parts), length / 4, np.ones(len(parts))]
     return np.column_stack([shared**0.5, relative, around[:-2], around[2:], *where])
 
 
 def is_evidence(q: Question, tokenize: Tokenize) -> ndarray:
-    """Which sentences are likest those of the evidence. It may be cut short, or reworded."""
-    evidence = [grams(sentence, tokenize) for sentence in sentences(q.evidence or "")]
-    parts = [grams(sentence, tokenize) for sentence in sentences(q.passage)]
+    """The sentences most similar to the evidence's, which may be cut short or reworded."""
+    evidence = [grams(tokenize(sentence)) for sentence in sentences(q.evidence or "")]
+    parts = [grams(tokenize(sentence)) for sentence in sentences(q.passage)]
     alike = np.array([[len(a & b) / (len(a | b) or 1) for b in parts] for a in evidence])
     return ((alike == alike.max(1, keepdims=True)) & (alike > 0)).any(0)
 
@@ -65,7 +62,7 @@ class Selector:
 
     def __call__(self, q: Question, tokenize: Tokenize) -> str:
         """The likeliest sentences, the likeliest first: so the reader knows which to trust."""
-        if not (parts := sentences(q.passage)):
+        if not (parts := indexed(q.passage, tokenize)[0]):
             return q.passage
         best = np.argsort(-clues(q, tokenize) @ self.weights, kind="stable")[: self.keep]
         return "\n".join(parts[i] for i in best)
@@ -89,7 +86,7 @@ class Selector:
         return cls(weights.round(6).tolist(), max(FEWEST, int(enough)))
 
     @classmethod
-    def saved(cls, entry: Any, file: Path) -> "Selector | None":
+    def saved(cls, entry: Any, source: str) -> "Selector | None":
         """From its entry in a checkpoint's config."""
         match entry:
             case None:
@@ -97,4 +94,4 @@ class Selector:
             case {"weights": list(weights), "keep": int(keep)} if keep > 0:
                 if len(weights) == CLUES and all(isinstance(w, int | float) for w in weights):
                     return cls(weights, keep)
-        raise InputError(f"{file}: damaged; its selector needs {CLUES} weights, and keep above 0")
+        raise InputError(f"{source}: damaged; its selector needs {CLUES} weights, and keep above 0")

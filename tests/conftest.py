@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import signal
 import string
 from dataclasses import replace
@@ -10,12 +11,15 @@ import sentencepiece
 import torch
 import transformers
 
+import model
 import tokenizer
 import train
-from albert import Albert
-from nanomrc import checkpoint, cli, explain, formats, toy
+from experiments.contenders import parse as parse_flags
 from nanomrc.device import Hardware
-from nanomrc.questions import Question
+from nanomrc.question import Question
+from nanomrc.sets import formats, toy
+from nanomrc.sets.columns import Hints
+from nanomrc.show import explain
 
 torch.set_num_threads(1)  # tiny models gain nothing from more
 
@@ -29,6 +33,7 @@ needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason=f"no {REAL_D
 
 MODES = ["multitask", "mskdts"]
 COLOURS = ["red", "green"]
+FILLER = ["It rained all morning.", "The bus was late.", "Everyone met at noon.", "A dog barked."]
 CHINESE = "它是红绿蓝色的什么天下雨了。？"
 MIXED = [  # different lengths and option counts, and an empty passage
     Question("a", "Anna found the soup dull.", "What?", ["dull", "lovely soup"], 0, "dull"),
@@ -41,11 +46,11 @@ ALIKE = [replace(q, options=q.options[-2:], answer=1) for q in MIXED]  # they ca
 
 
 def settings(*flags):
-    return cli.train_settings([str(flag) for flag in flags], train.PRESETS)
+    return parse_flags([str(flag) for flag in flags])
 
 
 def parse(content, file, encoding="utf-8", **flags):
-    return formats.parse(content, file, cli.FileFlags(encoding, **flags))
+    return formats.parse(content, file, Hints(encoding, **flags), set())
 
 
 def write_jsonl(path, rows):
@@ -79,7 +84,11 @@ def reference_model(kind=transformers.AlbertForPreTraining, **changes):
 
 def new_reader(folder, head):
     torch.manual_seed(0)
-    return checkpoint.new_reader(Albert.from_pretrained(folder), head).eval()
+    return model.new_reader(str(folder), head).eval()
+
+
+def new_layout(vocabulary, head, max_len, reads="passage"):
+    return model.HEADS[head][0](vocabulary, max_len, reads)
 
 
 def random_texts(count):
@@ -96,7 +105,8 @@ def colour_rows(count, seed):
     for _ in range(count):
         options, answer = rng.sample(COLOURS, 2), rng.randrange(2)
         evidence = f"It is {options[answer]}."
-        passage = f"{evidence} {rng.choice(toy.FILLER)}"
+        # So that no two sets share a question, its seed is in the passage, as spaces of no width.
+        passage = f"{evidence} {rng.choice(FILLER)}" + "\u200b" * (sum(str(seed).encode()) % 19)
         yield dict(
             passage=passage, question="What?", options=options, answer=answer, evidence=evidence
         )
@@ -137,9 +147,13 @@ def signal_at_step(monkeypatch):
 def tiny(tmp_path_factory):
     """A folder laid out like a published ALBERT, with random weights."""
     folder = tmp_path_factory.mktemp("tiny")
-    questions = [q for name in toy.OLDER for q in toy.generate(name)["train"]]
-    text = [f"{q.passage} {q.question}".lower() for q in questions]
-    text += ["it is red green blue in 1931, 1931, 1931,5 or 1931 , [ ] < >"] * 100
+    lines = [
+        f"{q.passage} {q.question}" for name in toy.BALANCED for q in toy.generate(name)["dev"]
+    ]
+    words = sorted(set(re.findall("[a-z]+", " ".join([*lines, *FILLER, "it red green"]).lower())))
+    text = [f"{word} {word}. {word}? {word}," for word in words] * 20  # so that each is a piece
+    text += ["in 1931, 1931, 1931,5 or 1931 , [ ] < > ' \" -"] * 100
+    text += [" ".join(string.ascii_lowercase + string.digits)] * 20
     with (folder / "spiece.model").open("wb") as file:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(text),

@@ -1,42 +1,50 @@
 import json
 import shutil
+from dataclasses import replace
 
+import huggingface_hub
 import pytest
 import torch
-from conftest import ALIKE, CPU, new_reader
+import transformers
+from conftest import ALIKE, CPU, new_layout, new_reader, reference_model, results
+from huggingface_hub.errors import EntryNotFoundError
 from safetensors.torch import load_file, save_file
 
+import model
+import nanomrc
+import train
 from data import Batch
-from nanomrc import checkpoint
-from nanomrc.checkpoint import new_layout
-from nanomrc.cli import HEADS
+from model import HEADS
+from nanomrc import files
 from nanomrc.errors import InputError
+from nanomrc.pretrained import hub
+from nanomrc.runs import checkpoint
 
 
 @pytest.mark.parametrize("head", HEADS)
 def test_a_checkpoint_reloads_to_the_same_logits(tiny, tok, tmp_path, head):
-    reader, layout = new_reader(tiny, head), new_layout(tok, head, 32)
+    reader, layout = new_reader(tiny, head), new_layout(tok, head, 64, "evidence")
     for parameter in reader.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
-    checkpoint.save(tmp_path, reader, layout, "teacher", "evidence")
-    saved = checkpoint.Saved(tmp_path)
-    loaded, loaded_layout = saved.reader(), saved.layout
+    model.save(tmp_path, reader, layout, "teacher", "")
+    saved = checkpoint.find(str(tmp_path), HEADS)
+    loaded, loaded_layout = model.load(saved)
     assert (saved.system, saved.reads) == ("teacher", "evidence")
     before = reader(Batch([layout(q) for q in ALIKE], CPU))[0]
     assert torch.equal(loaded(Batch([loaded_layout(q) for q in ALIKE], CPU))[0], before)
 
 
 def test_a_newer_format_a_damaged_file_and_a_bare_encoder_are_refused(tiny, tok, tmp_path):
-    checkpoint.save(tmp_path, new_reader(tiny, "duma"), new_layout(tok, "duma", 32), "x", "passage")
+    model.save(tmp_path, new_reader(tiny, "duma"), new_layout(tok, "duma", 32), "x", "")
     weights, config = tmp_path / "model.safetensors", tmp_path / "config.json"
     weights.write_bytes(weights.read_bytes()[:5000])
     with pytest.raises(InputError, match="model.safetensors: damaged"):
-        checkpoint.Saved(tmp_path).reader()
+        nanomrc.load(tmp_path)
     config.write_text(json.dumps(json.loads(config.read_text()) | {"format_version": 99}))
     with pytest.raises(InputError, match="format version 99"):
-        checkpoint.Saved(tmp_path).reader()
-    with pytest.raises(InputError, match="neither a run folder"):
-        checkpoint.Saved(tiny)
+        nanomrc.load(tmp_path)
+    with pytest.raises(InputError, match="has no trained multiple-choice head"):
+        nanomrc.load(tiny)
 
 
 def test_format_1_is_read_and_its_tensors_keep_their_names(tiny, tmp_path):
@@ -49,8 +57,80 @@ def test_format_1_is_read_and_its_tensors_keep_their_names(tiny, tmp_path):
     save_file(weights, old / "model.safetensors")
     (old / "config.json").write_text(json.dumps(config))
 
-    saved = checkpoint.Saved(old)
-    checkpoint.save(tmp_path / "new", saved.reader(), saved.layout, saved.system, saved.reads)
+    saved = nanomrc.load(old)
+    model.save(tmp_path / "new", saved.reader, saved.layout, "multitask", "")
     again = load_file(tmp_path / "new" / "model.safetensors")
     assert again.keys() == weights.keys()
     assert all(torch.equal(again[name], weights[name]) for name in weights)
+
+
+def saved_by_transformers(kind, vocabulary, folder, **changes):
+    shutil.copytree(vocabulary, folder)
+    (theirs := reference_model(kind, **changes)).save_pretrained(folder)
+    return theirs
+
+
+@pytest.mark.parametrize(
+    "kind, vocabulary",
+    [
+        (transformers.AlbertForMultipleChoice, "tiny"),
+        (transformers.BertForMultipleChoice, "tiny_bert"),
+    ],
+)
+def test_a_multiple_choice_model_of_transformers_is_a_reader(
+    request, kind, vocabulary, colours, tmp_path, capsys
+):
+    theirs = saved_by_transformers(kind, request.getfixturevalue(vocabulary), tmp_path / "m")
+    passage, question, options = "It is red. It is late.", "What is it?", ["red", "green", "a b"]
+    encode = transformers.AutoTokenizer.from_pretrained(tmp_path / "m")
+    pairs = [passage] * 3, [f"{question} {option}" for option in options]
+    inputs = encode(*pairs, padding=True, return_token_type_ids=True, return_tensors="pt")
+    expected = theirs(**{name: x[None] for name, x in inputs.items()}).logits
+    ours = nanomrc.load(tmp_path / "m", device="cpu", precision="fp32")
+    example = ours.layout(replace(ALIKE[0], passage=passage, question=question, options=options))
+    torch.testing.assert_close(ours.reader(Batch([example], CPU))[0], expected, atol=1e-4, rtol=0)
+    assert "assuming passage, then question and option" in capsys.readouterr().err
+
+    train.main(
+        [f"--init={tmp_path / 'm'}", f"--data={colours}", f"--out={tmp_path / 'run'}", "--lr=0"]
+    )
+    assert results(tmp_path / "run")["settings"]["head"] == "cls"
+    tuned = load_file(tmp_path / "run/best/model.safetensors")["classifier.weight"]
+    assert torch.equal(tuned, theirs.classifier.weight)
+
+
+def test_a_head_of_the_same_shape_for_another_task_is_refused(tiny_bert, tmp_path):
+    kind = transformers.BertForSequenceClassification
+    saved_by_transformers(kind, tiny_bert, tmp_path / "m", num_labels=1)
+    with pytest.raises(InputError, match="has no trained multiple-choice head"):
+        nanomrc.load(tmp_path / "m")
+
+
+def test_a_reader_on_the_hub_downloads_once_and_then_needs_no_network(
+    run_train, colours, tmp_path, monkeypatch, capsys
+):
+    published, asked = run_train() / "best", []
+    cache = tmp_path / "cache" / "models--teacher--reader"
+
+    def download(name, file):
+        asked.append(file)
+        if name != "teacher/reader" or not (published / file).exists():
+            raise EntryNotFoundError(file)
+        files.write_bytes(cache / "refs" / "main", b"0")
+        files.write_bytes(cache / "snapshots" / "0" / file, (published / file).read_bytes())
+        return cache / "snapshots" / "0" / file
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(cache.parent))
+    monkeypatch.setattr(hub, "hf_hub_download", download)
+    question = "It is red.", "What?", ["red", "green"]
+    assert nanomrc.load("teacher/reader").answer(*question) == nanomrc.load(published).answer(
+        *question
+    )
+    asked.clear()
+    nanomrc.eval_command(["teacher/reader", f"--data={colours}", "--split=train"])
+    assert "trained on them: 96 questions" in capsys.readouterr().out
+    train.main(["--init=teacher/reader", f"--data={colours}", "--steps=1"])
+    with pytest.raises(InputError, match="runs/mistyped: no such folder"):
+        nanomrc.load("runs/mistyped")
+    assert not asked

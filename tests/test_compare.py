@@ -3,8 +3,9 @@ import pytest
 from conftest import results
 
 import nanomrc
-from nanomrc.compare import paired, t_975
-from nanomrc.questions import Question, passage_numbers
+from nanomrc.question import Question
+from nanomrc.show.compare import answer_key
+from nanomrc.show.intervals import paired, t_975
 
 
 def test_t_matches_the_printed_table():
@@ -41,10 +42,17 @@ def test_identical_seeds_leave_the_questions_margin():
     assert str(interval) == "+0.0 (-14.1 to +14.1)"
 
 
+def test_it_says_how_many_seeds_would_tell():
+    by_seed, passages = np.array([0.01, 0.03, 0.05]), np.arange(50)
+    unsure = paired(np.tile(by_seed[:, None], 50), passages)
+    assert unsure.low < 0 and unsure.seeds_needed == 5  # 2.776 × 0.02 / √5 is just below 0.03
+    assert paired(np.tile([1, 1, -1, 0, 0] + [0] * 45, (3, 1)), passages).seeds_needed is None
+
+
 def test_a_story_that_grows_is_one_passage():
     texts = ["A.", "A. B.", "A. B. C.", "D.", "E.", "D.", "", ""]
     questions = [Question(0, text, f"{i}?", ["x", "y"]) for i, text in enumerate(texts)]
-    assert passage_numbers(questions) == [0, 0, 0, 1, 2, 1, 3, 4]
+    assert answer_key(questions)["passages"] == "0 0 0 1 2 1 3 4"
 
 
 def compare(ours, theirs, *flags):
@@ -52,19 +60,25 @@ def compare(ours, theirs, *flags):
 
 
 def test_the_command_finds_a_gain_and_its_opposite(run_train, capsys):
-    trained = [run_train("--steps=200", "--seed", seed) for seed in (1, 2, 3)]
+    folder = run_train("--steps=200", "--seed", 1, 2, 3)
+    trained = [folder / f"seed-{seed}" for seed in (1, 2, 3)]
     untrained = [run_train("--steps=1", "--lr=0", "--seed", seed) for seed in (3, 1, 2)]
     for split in ("dev", "test"):
         capsys.readouterr()
-        compare(trained, untrained, "--split", split)
+        compare([folder], untrained, "--split", split)
         a, b = (
             np.mean([results(run)["accuracy"]["multitask"][split] for run in side])
             for side in (trained, untrained)
         )
         out = capsys.readouterr().out
         assert f"interval: {100 * (a - b):+.1f} (" in out and out.endswith(": holds\n")
+        assert f"seed 2: {results(trained[1])['accuracy']['multitask'][split]:.1%}" in out
+        assert f"{max(results(trained[0])['floors'][split].values()):.1%}  the best floor" in out
+        assert "differs: steps: 200 against 1; lr: 0.003 against 0.0\n" in out
     compare(untrained, trained)
     assert capsys.readouterr().out.endswith(": does not hold\n")
+    compare([folder], trained)
+    assert "cannot tell\nMore seeds won't tell" in capsys.readouterr().out
     compare(trained[:1], untrained[:1])
     assert "cannot tell\nOne seed is too few" in capsys.readouterr().out
 
@@ -81,7 +95,7 @@ def test_systems_are_named_and_unlike_runs_refused(run_train, capsys):
         ([run], [fewer], ["--split=test"], "has no test answers"),
         ([run], [run / "nobody"], [], "its systems are teacher, student"),
         ([run, run], [run / "control"] * 2, [], "has --seed 0, like another"),
-        ([run, run], [run], [], "2 runs against 1"),
+        ([run_train("--seed", 1, 2)], [run], [], "2 runs against 1"),
         ([run], [run.parent / "none"], [], "not a finished run"),
     ]:
         with pytest.raises(SystemExit, match=message):

@@ -6,7 +6,7 @@ import pytest
 from conftest import write_jsonl
 
 from experiments import babi, fever
-from nanomrc import datasets
+from nanomrc.sets import sources
 
 
 def test_babi_is_converted_with_its_supporting_fact(tmp_path):
@@ -15,7 +15,7 @@ def test_babi_is_converted_with_its_supporting_fact(tmp_path):
     for name in ("train", "valid", "test"):
         (tmp_path / f"qa10_{name}.txt").write_text(story * 2, newline="")
     babi.main([str(tmp_path), str(tmp_path / "out")])
-    dev = datasets.load(str(tmp_path / "out")).splits["dev"]
+    dev = sources.load(str(tmp_path / "out")).splits["dev"]
     assert [(q.answer, q.passage.count(".")) for q in dev] == [(1, 2), (2, 3)] * 2
     assert (dev[0].question, dev[0].evidence) == ("Is Ann in the shed?", "Ann is in the hall.")
     (tmp_path / "qa10_valid.txt").write_text(story.replace("\t4", "\t9"))
@@ -49,7 +49,7 @@ def eraser(tmp_path, monkeypatch):
         (tmp_path / "fever/val.jsonl").write_text("\n".join(map(json.dumps, val)))
         archive = shutil.make_archive(tmp_path / "eraser", "gztar", tmp_path, "fever")
         fever.main([archive, str(tmp_path / "out")])
-        return datasets.load(str(tmp_path / "out")).splits
+        return sources.load(str(tmp_path / "out")).splits
 
     return convert
 

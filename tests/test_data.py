@@ -4,12 +4,13 @@ from dataclasses import replace
 from itertools import islice
 
 import pytest
-from conftest import CPU, MIXED, random_texts
+from conftest import CPU, MIXED, new_layout, random_texts
 
 import tokenizer
-from data import Batch, micro_batches, sample_batches, shorten
-from nanomrc.checkpoint import new_layout
+from data import Batch, micro_batches, sample_batches
+from model import HEADS
 from nanomrc.errors import InputError
+from nanomrc.question import Question
 
 QUESTION = MIXED[0]
 
@@ -38,7 +39,7 @@ def test_a_sequence_for_each_option(tok):
 
 @pytest.mark.parametrize("reads", ["passage", "evidence"])
 def test_one_sequence_with_every_option(tok, reads):
-    batch = Batch([new_layout(tok, "opt", 64)(QUESTION, reads)], CPU)
+    batch = Batch([new_layout(tok, "opt", 64, reads)(QUESTION)], CPU)
     first, second = map(tok.encode, QUESTION.options)
     prompt = [tok.cls_id, tok.opt_id, *first, tok.opt_id, *second, tok.sep_id]
     prompt += [*tok.encode(QUESTION.question), tok.sep_id]
@@ -48,7 +49,7 @@ def test_one_sequence_with_every_option(tok, reads):
     assert batch.options.flatten().tolist() == [1, 2 + len(first)]
 
 
-def test_a_long_passage_is_cut_at_the_same_place_for_every_option(tok):
+def test_a_long_passage_is_read_in_the_same_stretch_for_every_option(tok):
     question = replace(QUESTION, passage="the soup " * 200)
     example = new_layout(tok, "duma", 40)(question)
     assert example.length == 40
@@ -57,18 +58,42 @@ def test_a_long_passage_is_cut_at_the_same_place_for_every_option(tok):
         assert ids[query].tolist() == tok.encode(f"What? {option}")
 
 
-@pytest.mark.parametrize("head", ["duma", "opt"])
-def test_a_600_word_question_leaves_room_for_options_and_passage(tok, head):
-    question = replace(QUESTION, question="where " * 600, passage="the bus " * 600)
-    batch = Batch([new_layout(tok, head, 512)(question)], CPU)
-    assert batch.mask.sum(2).max() == 512
-    assert batch.passage.shape[2] >= 250
-    assert set(tok.encode("dull lovely soup")) <= set(batch.ids.flatten().tolist())
+@pytest.mark.parametrize("head", HEADS)
+def test_a_long_question_is_read_whole_or_refused(tok, head):
+    question = replace(QUESTION, question="a " * 400, passage="the bus " * 600, where="row 7")
+    example = new_layout(tok, head, 512)(question)
+    assert example.length == 512 and 50 < len(example.passage) < 112
+    assert example.sequences[0].tolist().count(*tok.encode("a")) >= 400
+    with pytest.raises(InputError, match="row 7: the question and its options do not fit"):
+        new_layout(tok, head, 400)(question)
 
 
-def test_only_the_longest_parts_are_cut():
-    parts = [[0] * 2, [0] * 30, [0] * 9]
-    assert [max(map(len, shorten(parts, budget))) for budget in (100, 20, 14, 3)] == [30, 9, 6, 1]
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize(
+    "model, filler, fact, asked",
+    [
+        ("tiny", "The bus was late. ", "Ben is at the park. ", "Where is Ben?"),
+        ("tiny", "the bus was late ", "ben is at the park ", "where is ben"),
+        ("tiny_bert", "天下雨了", "它是红色的", "它是什么色的？"),
+    ],
+)
+def test_a_fact_is_found_anywhere_in_a_long_passage(request, head, model, filler, fact, asked):
+    tok = tokenizer.load(request.getfixturevalue(model))
+    layout = new_layout(tok, head, 96)
+    for before in (0, 1, 77, 299, 300):
+        passage = filler * before + fact + filler * (300 - before)
+        example = layout(Question(0, passage, asked, ["a", "b"]))
+        read = "".join(map(chr, example.sequences[0][example.passage]))
+        assert "".join(map(chr, tok.encode(fact))) in read
+
+
+def test_a_quiz_tokenizes_and_indexes_its_document_once(tok, monkeypatch):
+    document, encoded, encode = "The bus was late. " * 500, [], tok.encode
+    monkeypatch.setattr(tok, "encode", lambda text: encoded.append(text) or encode(text))
+    layout = new_layout(tok, "duma", 64)
+    for i in range(300):
+        layout(Question(i, document, f"{i}?", [f"a {i}", f"b {i}"]))
+    assert encoded.count(document) == layout.index.cache_info().misses == 1
 
 
 @pytest.mark.parametrize("head, separators", [("duma", 4), ("opt", 3)])
@@ -81,12 +106,12 @@ def test_a_typed_sep_does_not_move_the_boundaries(tok, head, separators):
 
 
 def test_options_that_cannot_fit_are_an_error(tok):
-    with pytest.raises(InputError, match="line 3: its options do not fit"):
+    with pytest.raises(InputError, match="line 3: the question and its options do not fit"):
         new_layout(tok, "opt", 16)(replace(QUESTION, options=["a"] * 9, where="line 3"))
 
 
 def test_micro_batches_are_sorted_and_keep_the_budget_and_the_padding_small(tok):
-    examples = [new_layout(tok, "duma", 128)(question) for question in random_questions(200)]
+    examples = [new_layout(tok, "duma", 256)(question) for question in random_questions(200)]
     groups = list(micro_batches(examples, replace(CPU, micro_tokens=800)))
     assert Counter(example for group in groups for example in group) == Counter(examples)
     for batch in (Batch(group, CPU) for group in groups if len(group) > 1):
@@ -114,22 +139,25 @@ def random_questions(count):
 
     for _ in range(count):
         options = [text(3) for _ in range(rng.randint(2, 5))]
-        yield replace(QUESTION, passage=text(8), question=text(4), options=options)
+        passage, asked = (text(most).encode("ascii", "ignore").decode() for most in (8, 4))
+        options = [option.encode("ascii", "ignore").decode() for option in options]
+        yield replace(QUESTION, passage=passage, question=asked, options=options, public=True)
 
 
 @pytest.mark.parametrize("head", ["duma", "opt", "one-pass"])
 @pytest.mark.parametrize("model", ["tiny", "tiny_bert"])
-def test_any_question_fits_and_is_cut_only_at_the_ends(request, model, head):
+def test_any_question_fits_with_its_passage_whole_or_in_one_stretch(request, model, head):
     tok, rng = tokenizer.load(request.getfixturevalue(model)), random.Random(0)
     for question in random_questions(300):
-        max_len, passage = rng.randint(24, 200), tok.encode(question.passage)
-        example = new_layout(tok, head, max_len)(question)
-        longest, kept = example.length, len(example.passage)
+        max_len = new_layout(tok, head, 999)(replace(question, passage="")).length
+        layout = new_layout(tok, head, max_len := max_len + rng.randint(1, 60))
+        example, passage = layout(question), layout.tokenize(question.passage)
+        longest, kept = example.length, example.stretch or range(len(passage))
         assert longest <= max_len
         assert len(example.options) == len(question.options)
-        assert kept == len(passage) or (longest == max_len and kept >= max_len // 2 - 5)
+        assert len(kept) == len(passage) or longest == max_len
         for ids in example.sequences:
-            assert ids[list(example.passage)].tolist() == passage[:kept]
+            assert ids[list(example.passage)].tolist() == [passage[i] for i in kept]
             ends = ids[0], ids[example.second_segment - 1], ids[-1]
             assert ends == (tok.cls_id, tok.sep_id, tok.sep_id)
         if head == "opt":
@@ -139,7 +167,7 @@ def test_any_question_fits_and_is_cut_only_at_the_ends(request, model, head):
 @pytest.mark.parametrize("seed", range(20))
 def test_any_batching_shows_each_question_once_an_epoch(tok, seed):
     rng = random.Random(seed)
-    layout = new_layout(tok, rng.choice(["duma", "opt"]), 64)
+    layout = new_layout(tok, rng.choice(["duma", "opt"]), 256)
     examples = [layout(question) for question in random_questions(rng.randint(2, 30))]
     cut, size, budget = rng.randrange(1, len(examples)), rng.randint(1, 9), rng.randint(1, 500)
     batches, seen = sample_batches([examples[:cut], examples[cut:]], size, str(seed)), []
@@ -147,7 +175,7 @@ def test_any_batching_shows_each_question_once_an_epoch(tok, seed):
         for group in micro_batches(next(batches), replace(CPU, micro_tokens=budget)):
             batch = Batch(group, CPU)
             assert batch.ids.numel() <= budget or len(group) == 1
-            passages = [ids[i] for e in group for ids in e.sequences for i in e.passage]
+            passages = [ids[i] for e in group for ids in e.sequences for i in e.passage or [0]]
             assert ids_at(batch, batch.passage) == passages
             seen += group
     assert Counter(seen) == Counter(examples)

@@ -59,3 +59,12 @@ def test_the_default_micro_batch_follows_the_card_and_the_model(card):
         found += [device.detect(to_train=config).micro_tokens for config in (xxlarge, base)]
     assert found == [2560, 29696, 25600, 32768]
     assert device.detect(micro_tokens=99, to_train=base).micro_tokens == 99
+
+
+def test_fp16_on_mps_needs_torch_2_13(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "__version__", "2.13.0")
+    assert device.detect("mps", "fp16").precision == "fp16"
+    monkeypatch.setattr(torch, "__version__", "2.12.1")
+    with pytest.raises(InputError, match="needs torch 2.13"):
+        device.detect("mps", "fp16")

@@ -2,12 +2,11 @@ from math import inf, log
 
 import pytest
 import torch
-from conftest import CPU, MIXED, new_reader
+from conftest import CPU, MIXED, new_layout, new_reader
 
 from data import Batch
 from distill import Discriminator, TeacherCache, afl_loss, discriminator_loss, kd_loss
 from nanomrc import device
-from nanomrc.checkpoint import new_layout
 
 
 def test_kd_loss_by_hand():
@@ -51,8 +50,9 @@ def test_the_discriminator_learns_that_the_teacher_is_positive():
 
 
 def test_the_cache_files_the_teachers_outputs_under_the_students_examples(tiny, tok):
-    layout, teacher = new_layout(tok, "opt", 128), new_reader(tiny, "opt").train()
-    evidence, documents = ([layout(q, reads) for q in MIXED] for reads in ("evidence", "passage"))
+    teacher = new_reader(tiny, "opt").train()
+    layouts = (new_layout(tok, "opt", 128, reads) for reads in ("evidence", "passage"))
+    evidence, documents = ([layout(q) for q in MIXED] for layout in layouts)
     cache = TeacherCache(teacher, evidence, documents, device.detect("cpu", "fp32"))
     for read, filed in zip(evidence, documents):
         expected = teacher.eval()(Batch([read], CPU))[0]

@@ -2,7 +2,9 @@ import csv
 import io
 import json
 
+import numpy as np
 import pytest
+import torch
 from conftest import colour_rows, read_jsonl, write_jsonl
 
 import eval as eval_command
@@ -99,7 +101,14 @@ def test_the_library_gives_what_the_command_gives(run, tmp_path, folder):
         (("p", "q", "ab"), "question 1: the options must be a list"),
         (("p",), "question 1: the options must be a list"),
         (([("p", "q", ["a", "b"]), ("p", "q")],), "question 2: expected a passage"),
-        (([{"question": "q", "options": ["a", "b"]}],), "the passage must be text"),
+        (([{"context": "p", "question": "q", "options": ["a", "b"]}],), 'has no key "passage"'),
+        ((None,), "question 1: the options must be a list"),
+        ((7, "q", ["a", "b"]), "the passage must be text"),
+        (("p", "q", ["Red", "red"]), "the options 'Red' and 'red' are the same to this model"),
+        (
+            ("它是红色的。", "q", ["a", "b"]),
+            "cannot read the passage .*--model .*bert-base-chinese",
+        ),
     ],
 )
 def test_the_library_says_what_is_wrong(run, asked, message):
@@ -135,3 +144,39 @@ def test_predictions_as_a_sheet_keep_text_as_text(run, tmp_path):
         assert (cells["choice"], cells["text"]) == ("ABC"[choice], f"'{row['options'][choice]}")
         assert cells["right"] == (["yes", "no"][choice] if "answer" in row else "")
         assert float(cells["probability B"]) == pytest.approx(found["probabilities"][1], abs=1e-6)
+
+
+def test_the_library_takes_numpy_and_a_torch_device(run):
+    reader = nanomrc.load(run, device=torch.device("cpu"))
+    expected = reader.answer("p", "q", ["1", "5"])
+    for options in (np.array(["1", "5"]), np.array([1, 5]), (1, 5)):
+        assert reader.answer("p", "q", options) == expected
+
+
+def test_a_word_processors_marks_and_unknown_symbols_are_read(run):
+    answer = nanomrc.load(run).answer
+    assert answer("It’s “red” — a", "q", ["a", "b"]) == answer('It\'s "red" - a', "q", ["a", "b"])
+    assert len(set(answer("p", "q", ["≥", "≤", "≠", "="]).probabilities)) == 4
+
+
+def test_a_document_is_the_passage_of_each_question_that_has_none(run, tmp_path, capsys):
+    document, options = "# Notes\n" + "The bus was late. " * 200 + "It is green.", ["red", "green"]
+    (tmp_path / "chapter.md").write_text(document)
+    (quiz := tmp_path / "quiz.csv").write_text(
+        "passage,question,A,B\nMine.,What?,red,green\n,What?,red,green"
+    )
+    run_eval(run, "--data", quiz, "--document", tmp_path / "chapter.md")
+    found = [json.loads(line)["probabilities"] for line in capsys.readouterr().out.splitlines()]
+    answer = nanomrc.load(run, device="cpu", precision="fp32").answer
+    for passage, row in zip(["Mine.", document], found, strict=True):
+        assert row == pytest.approx(answer(passage, "What?", options).probabilities, abs=1e-6)
+    assert answer(document.replace("green", "red"), "What?", options) != answer(
+        document, "What?", options
+    )
+
+    quiz.write_text("question,A,B,answer\nWhat?,red,green,A")
+    run_eval(run, "--data", quiz)
+    assert "from the question and options alone: 1." in capsys.readouterr().out
+    (tmp_path / "chapter.md").write_text("a" * 1_000_001)
+    with pytest.raises(SystemExit, match="chapter.md: is over the limit of 1,000,000"):
+        run_eval(run, "--data", quiz, "--document", tmp_path / "chapter.md")

@@ -3,13 +3,12 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from conftest import CPU, MIXED, new_reader
+from conftest import CPU, MIXED
 
 import eval as eval_command
+import nanomrc
 from data import Batch
-from nanomrc import explain
-from nanomrc.checkpoint import new_layout
-from nanomrc.questions import Question, sentences
+from nanomrc.question import sentences
 
 
 @pytest.fixture(scope="module")
@@ -47,22 +46,35 @@ def test_each_change_is_what_asking_without_the_sentence_gives(run, capsys):
     assert changes == pytest.approx(without, abs=0.2) and changes[0] < -20
 
 
-def test_sentences_beyond_the_cut_are_left_alone(tiny, tok):
-    question = Question(0, "The bus was late. " * 500, "What?", ["red", "green"])
-    falls = explain.leave_each_out(
-        new_reader(tiny, "cls"), new_layout(tok, "cls", 64), question, CPU
-    )
-    assert 2 < len(falls) < 16
+def test_it_says_which_part_of_a_document_was_read(run, tmp_path, capsys):
+    text = "The bus was late.\n" * 300 + "It is green.\n" + "The bus was late.\n" * 300
+    (tmp_path / "chapter.md").write_text(text)
+    ask(run, "", "--explain", "--document", tmp_path / "chapter.md")
+    out = capsys.readouterr().out
+    found = re.search(r"characters ([\d,]+) to ([\d,]+) of 10,813, from line 2\d\d", out)
+    start, end = (int(number.replace(",", "")) for number in found.groups())
+    assert "It is green." in text[start - 1 : end] and end - start < 500
+    assert "  It is green.\n" in out and out.count("The bus was late.") < 30
+
+
+def test_a_picture_replaces_only_our_own(run, pictures, tmp_path):
+    for _ in range(2):
+        ask(run, "It is red.", "--explain", "--picture", tmp_path / "ours.svg")
+    (tmp_path / "theirs.svg").write_text("<svg/>")
+    with pytest.raises(SystemExit, match="theirs.svg: exists and is not our picture"):
+        ask(run, "It is red.", "--explain", "--picture", tmp_path / "theirs.svg")
+    assert (tmp_path / "theirs.svg").read_text() == "<svg/>"
 
 
 @pytest.mark.parametrize("head", ["duma", "one-pass"])
-def test_the_maps_are_the_weights_that_duma_uses(tiny, tok, head):
-    reader, layout = new_reader(tiny, head), new_layout(tok, head, 128)
+def test_the_maps_are_the_weights_that_duma_uses(run_train, head):
+    trained = nanomrc.load(run_train("--head", head), device="cpu", precision="fp32")
+    reader, layout = trained.reader, trained.layout
     reader.duma.attention.heads = 1  # so that the mean over heads loses nothing
     example, values = layout(MIXED[0]), []
     reader.duma.attention.value.register_forward_hook(lambda m, x, v: values.append(v))
     _, [features] = reader(Batch([example], CPU))
-    passage, query, (ahead, back) = explain.co_attention(reader, layout, example, 1, CPU)
+    passage, query, (ahead, back) = trained.co_attention(example, 1)
     assert "".join(query) == "what?lovelysoup"
     v_query, v_passage = values[0][0, 1, : len(query)], values[1][0, -1]
     pooled = torch.cat([(ahead @ v_query).mean(0), (back.T @ v_passage).mean(0)])
@@ -87,7 +99,7 @@ def test_an_empty_passage_is_answered(run, pictures, capsys):
     [
         ([], "give --data, or one question"),
         (["--passage=a", "--options", "b", "c"], "lacks --question"),
-        (["--data=toy-opinions", "--explain"], "for one question"),
+        (["--data=toy-reviews", "--explain"], "for one question"),
         (["--passage=a", "--question=b", "--options=c"], "two or more"),
         (["--passage=a", "--question=b", "--options=c", "--explain", "--picture=a.png"], ".svg"),
     ],

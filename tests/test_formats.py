@@ -64,12 +64,12 @@ def test_a_byte_order_mark_and_other_line_ends_read_like_a_clean_file(end):
         (lines(ROW | {"answer": -1}), "the answer -1 is not"),
         (lines(ROW | {"answer": True}), "the answer True is not"),
         (lines(ROW | {"answer": "w"}), "the answer 'w' is not"),
-        (lines(ROW | {"answer": "A", "options": ["B", "A"]}), "letter and another's text"),
+        (lines(ROW | {"answer": "A", "options": ["B", "A"]}), "'B' with --answers-from A, but 'A'"),
         (lines(ROW | {"options": ["x"]}), "two or more"),
         (lines(ROW | {"options": "xyz"}), "two or more"),
-        (lines(ROW | {"options": [1, 2]}), "an option must be text"),
-        (lines(ROW | {"passage": None}), "the passage must be text"),
-        (lines({"question": "q"}), "'passage' is missing"),
+        (lines(ROW | {"options": [1, None]}), "an option must be text"),
+        (lines(ROW | {"passage": ["p"]}), "the passage must be text"),
+        (lines({"passage": "p"}), "the question is empty"),
         (json.dumps(ROW | {"question": "\ud83d"}).encode(), "surrogate"),
         (lines(ROW | {"options": ["x"] * 101}), "limit of 100"),
         pytest.param(lines(ROW | {"passage": "p" * 1_000_001}), "limit of 1,000,000", id="long"),
@@ -86,7 +86,7 @@ def test_errors_name_the_file_the_line_and_the_cause(second_line, cause, end):
         parse(lines(ROW) + end + second_line, "my.jsonl")
 
 
-@pytest.mark.parametrize("content", [b"a,b\n1,2", b'{"a": 1, "b": 2}'])
+@pytest.mark.parametrize("content", [b"ask,l,r\n1,2,3", b'{"ask": 1, "l": 2, "r": 3}'])
 def test_an_unknown_format_lists_its_columns(content):
-    with pytest.raises(InputError, match=r"unknown format; .*\['a', 'b'\].*--columns"):
+    with pytest.raises(InputError, match=r"found no column .*\['ask', 'l', 'r'\].*--columns"):
         parse(content, "f")

@@ -5,14 +5,13 @@ import signal
 
 import pytest
 import torch
-from conftest import ALIKE, CPU, MODES, new_reader, read_jsonl, results
+from conftest import ALIKE, CPU, MODES, new_layout, new_reader, read_jsonl, results
 
 import nanomrc
 import train
 from data import Batch
+from model import HEADS
 from nanomrc import device
-from nanomrc.checkpoint import new_layout
-from nanomrc.cli import HEADS
 
 DEVICE = os.environ.get("NANOMRC_TEST_DEVICE", "auto")
 
@@ -24,6 +23,8 @@ def losses(run):
 @pytest.mark.parametrize("precision, tolerance", [("fp32", 1e-3), ("bf16", 0.1), ("fp16", 0.02)])
 @pytest.mark.parametrize("head", HEADS)
 def test_logits_and_gradients_are_the_cpus(tiny, tok, head, precision, tolerance):
+    if precision == "fp32" and device.detect(DEVICE).device.type == "cpu":
+        pytest.skip("with no GPU, this would compare the CPU with itself")
     examples, found = [new_layout(tok, head, 128)(question) for question in ALIKE], []
     for hardware in (CPU, device.detect(DEVICE, precision)):
         reader = new_reader(tiny, head).to(hardware.device)

@@ -3,14 +3,12 @@ from dataclasses import replace
 import pytest
 import torch
 import transformers
-from conftest import ALIKE, CPU, MIXED, new_reader, reference_model
+from conftest import ALIKE, CPU, MIXED, new_layout, new_reader, reference_model
 
 import albert
+import model
 from data import Batch
-from model import read
-from nanomrc import checkpoint, one_pass
-from nanomrc.checkpoint import new_layout
-from nanomrc.cli import HEADS
+from model import HEADS, read
 from nanomrc.device import Hardware
 from nanomrc.errors import InputError
 
@@ -70,7 +68,7 @@ def test_in_one_pass_an_option_sees_the_passage_and_question_but_no_other_option
     batch = Batch([new_layout(tok, "one-pass", 64)(question)], CPU)
     cls, sep, [a] = tok.cls_id, tok.sep_id, tok.encode("a")
     assert batch.ids[0, 0].tolist() == [cls, a, sep, a, a, a, sep, a, sep]
-    [positions], [mask] = one_pass.positions_and_mask(batch)
+    [positions], [mask] = batch.positions[0], batch.mask[0]
     assert positions.tolist() == [0, 1, 2, 3, 4, 5, 6, 4, 5]
     assert batch.segments[0, 0].tolist() == [0] * 3 + [1] * 6
     unseen = [row.nonzero().flatten().tolist() for row in ~mask]
@@ -101,10 +99,7 @@ def test_the_written_attention_equals_the_fused(tiny, tok, head, monkeypatch):
 
 @pytest.mark.parametrize("head", HEADS)
 def test_activation_checkpointing_computes_again_and_changes_nothing(tiny, tok, head):
-    reader, calls = (
-        checkpoint.new_reader(albert.Albert.from_pretrained(tiny, dropout=0.2), head),
-        [],
-    )
+    reader, calls = model.new_reader(tiny, head, dropout=0.2), []
     expected = logits_and_gradients(reader, tok)
     reader.encoder.recompute = True
     reader.encoder.layers[0].register_forward_pre_hook(lambda *_: calls.append(1))
@@ -120,3 +115,22 @@ def test_every_head_goes_through_the_encoders_forward_and_attend(tiny, tok, head
     monkeypatch.setattr(albert, "attend", lambda q, *rest: attend(8 * q, *rest))
     assert not torch.allclose(logits_of(reader, tok, ALIKE), before, atol=1e-4)
     assert calls == [3, 3]
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_only_plain_four_dimensional_inputs_reach_the_fused_kernel(tiny, tok, head, monkeypatch):
+    shapes, fused = [], torch.nn.functional.scaled_dot_product_attention
+
+    def spy(q, k, v, mask, *rest, **options):
+        shapes.append({(x.dim(), *x.shape[:2]) for x in (q, k, v)} | {(mask.dim(), *q.shape[:2])})
+        return fused(q, k, v, mask, *rest, **options)
+
+    monkeypatch.setattr(albert, "FUSED_ATTENTION", {"cpu"})
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", spy)
+    read(new_reader(tiny, head), [new_layout(tok, head, 128)(q) for q in MIXED + ALIKE], CPU)
+    assert shapes and all(len(found) == 1 and min(found)[0] == 4 for found in shapes)
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_an_empty_passage_is_no_tie(tiny, tok, head):
+    assert len(set(logits_of(new_reader(tiny, head), tok, MIXED[2:])[0].tolist())) == 4

@@ -2,13 +2,16 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from graphlib import TopologicalSorter
+from textwrap import indent
 
-from conftest import ROOT
+import pytest
+from conftest import ROOT, read_jsonl, results
 
 EIGHT = ["tokenizer", "albert", "duma", "data", "model", "distill", "eval", "train"]
 
@@ -21,13 +24,15 @@ def imports(path):
             yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
 
 
-def test_the_eight_read_in_order_and_no_imports_form_a_cycle():
+def test_the_eight_read_in_order_nanomrc_never_imports_them_and_no_imports_form_a_cycle():
     assert sorted(path.stem for path in ROOT.glob("*.py")) == sorted(EIGHT)
     paths = {name: ROOT / f"{name}.py" for name in EIGHT}
-    paths |= {f"nanomrc.{path.stem}": path for path in ROOT.glob("nanomrc/[!_]*.py")}
+    for path in ROOT.glob("nanomrc/**/[!_]*.py"):
+        paths[".".join(path.relative_to(ROOT).with_suffix("").parts)] = path
     graph = {name: paths.keys() & imports(path) for name, path in paths.items()}
     for i, name in enumerate(EIGHT):
         assert graph[name].isdisjoint(EIGHT[i:])
+    assert all(graph[name].isdisjoint(EIGHT) for name in paths.keys() - EIGHT)
     assert len(list(TopologicalSorter(graph).static_order())) == len(paths)
 
 
@@ -69,3 +74,31 @@ def test_the_wheel_works_beside_a_users_own_data_model_and_train(tiny, tmp_path)
         (home / name).write_text("MINE = True\n")
     env = os.environ | {"PYTHONPATH": str(site), "OMP_NUM_THREADS": "1"}
     subprocess.run([sys.executable, "-c", USERS_PROGRAM, tiny], cwd=home, env=env, check=True)
+
+
+def test_the_docs_new_head_and_new_loss_are_one_edit_each(tiny, colours, tmp_path):
+    """The two blocks of "Try your own idea", pasted into a copy of the clone."""
+    clone = shutil.copytree(ROOT / "nanomrc", tmp_path / "nanomrc").parent
+    for name in EIGHT:
+        shutil.copy(ROOT / f"{name}.py", clone)
+    for words in ("init", "add .", "-c user.name=a -c user.email=a@example.com commit -m a"):
+        subprocess.run(["git", *words.split()], cwd=clone, check=True, capture_output=True)
+    page = (ROOT / "docs" / "idea.md").read_text("utf-8")
+    head, loss = re.findall("```python\n(.*?)```", page, re.DOTALL)
+    with (clone / "model.py").open("a", encoding="utf-8") as file:
+        file.write(head)
+    source, end = (clone / "train.py").read_text("utf-8"), "    return terms\n"
+    (clone / "train.py").write_text(source.replace(end, indent(loss, "    ") + end), "utf-8")
+
+    flags = [f"--model={tiny}", f"--data={colours}", "--steps=2", "--head=max", "--precision=bf16"]
+    program = f"import train, eval; train.main({[*flags, '--out=run']}); "
+    program += "eval.main(['run', '--question=b', '--options', 'c', 'd', '--precision=bf16'])"
+    env = os.environ | {"PYTHONPATH": "", "OMP_NUM_THREADS": "1"}
+    assert "Answer:" in subprocess.check_output(
+        [sys.executable, "-c", program], cwd=clone, env=env, text=True
+    )
+    row = read_jsonl(clone / "run/log.jsonl")[0]
+    assert row["loss"] == pytest.approx(row["stu"] + 0.1 * row["smooth"])
+    assert "The loss term smooth" in (clone / "run/report.html").read_text("utf-8")
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=clone, text=True).strip()
+    assert results(clone / "run")["code"].items() > {"commit": commit, "edited": True}.items()

@@ -1,15 +1,15 @@
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from conftest import REAL_DATA, needs_real_data, parse, read_jsonl, results, settings, write_jsonl
 
 import eval as eval_command
 import train
-from nanomrc import datasets
-from nanomrc.checkpoint import new_layout
-from nanomrc.scores import Answers
-from nanomrc.tasks import lay_out, load_for_training
+from nanomrc.sets import sources
+from nanomrc.show.predictions import json_lines
+from nanomrc.show.scores import Answers
 
 OPTIONS = ["是", "下雨", "什么天"]
 
@@ -32,21 +32,22 @@ def reco(tmp_path):
 
 
 def test_reco_passage_is_the_evidence_and_doc_the_document(reco):
-    splits = datasets.load(str(reco)).splits
+    splits = sources.load(str(reco)).splits
     assert list(splits) == ["train", "dev", "test", "testb"]
     question = splits["dev"][0]
     assert (question.evidence, question.passage) == ("天下雨了。", "它是红色的。天下雨了。")
 
 
-def test_options_are_shuffled_by_seed_and_alike_for_teacher_and_student(reco, tok):
+def test_options_are_shuffled_by_seed_and_alike_for_teacher_and_student(reco, tiny_bert):
     orders = []
     for seed in (0, 1, 1):
-        sets = load_for_training(settings("--data", reco, f"--seed={seed}"))
+        flags = ["--data", reco, f"--seed={seed}", "--model", tiny_bert, "--max-eval=0"]
+        sets, layout, _ = train.prepare(settings(*flags))
         for questions in sets[0].splits.values():
             assert all(q.options[q.answer] == OPTIONS[0] for q in questions)
             assert all(q.in_file_order(q.options) == OPTIONS for q in questions)
             assert max(Counter(q.answer for q in questions).values()) < 125
-        views = (lay_out(sets, new_layout(tok, "opt", 64), r) for r in ("evidence", "passage"))
+        views = (train.lay_out(sets, replace(layout, reads=r)) for r in ("evidence", "passage"))
         teacher, student = ([e.question.options for e in view.all_train] for view in views)
         assert teacher == student
         orders.append(student)
@@ -54,10 +55,10 @@ def test_options_are_shuffled_by_seed_and_alike_for_teacher_and_student(reco, to
 
 
 def test_predictions_are_in_the_files_order(reco):
-    questions = datasets.load(str(reco)).splits["dev"]
+    questions = sources.load(str(reco)).splits["dev"]
     liking = dict(zip(OPTIONS, [0.3, 0.1, 0.6]))
     answers = Answers(questions, [[liking[option] for option in q.options] for q in questions])
-    for line in map(json.loads, answers.json_lines().splitlines()):
+    for line in map(json.loads, json_lines(answers).splitlines()):
         assert (line["prediction"], line["probabilities"]) == (2, [0.3, 0.1, 0.6])
 
 
@@ -82,7 +83,7 @@ def test_oqmrc_test_rows_are_unlabelled_and_broken_rows_are_counted(capsys):
 
 @needs_real_data
 def test_the_oqmrc_sample():
-    splits = datasets.load(str(REAL_DATA / "oqmrc")).splits
+    splits = sources.load(str(REAL_DATA / "oqmrc")).splits
     assert [len(questions) for questions in splits.values()] == [100, 100, 100]
     assert all(q.place_in_file(q.answer) == 0 for q in splits["train"] + splits["dev"])
     assert all(q.answer is None for q in splits["test"])

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from conftest import colour_rows, results, write_jsonl
 
-TYPED = '<img src=x> $5 or $6 & "它是红色的"'
+TYPED = '<img> $5 & $6 "红"'
 
 
 class Page(HTMLParser):
@@ -53,14 +53,14 @@ def test_a_distillation_run_shows_its_systems_curves_and_the_users_text(
 
 
 def test_a_multitask_run_draws_every_split(run_train, pictures):
-    page = Page(run_train("--data", "toy-dialogues", "toy-passages", "--max-eval=4", "--no-test"))
+    page = Page(run_train("--data", "toy-places", "toy-purchases", "--max-eval=4", "--no-test"))
     assert len(page.pictures()) == 2 + 2 and "generated" in page.text
 
 
 @pytest.mark.parametrize("mode", ["multitask", "mskdts"])
 def test_without_matplotlib_the_page_says_how_to_get_it(run_train, pictures, monkeypatch, mode):
-    for module in ("matplotlib", "nanomrc.plots"):
+    for module in ("matplotlib", "nanomrc.show.plots"):
         monkeypatch.setitem(sys.modules, module, None)
     page = Page(run_train("--mode", mode))
     assert not page.pictures()
-    assert 'pip install ".[plot]"' in page.text and "is wrong" in page.text
+    assert 'pip install -e ".[plot]"' in page.text and "is wrong" in page.text

@@ -2,19 +2,23 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import kills
 import pytest
 import torch
-from conftest import MODES, colour_rows, read_jsonl, results, write_jsonl
+from conftest import MODES, ROOT, colour_rows, read_jsonl, results, write_jsonl
+from filelock import FileLock
 
+import model
+import nanomrc
 import train
 from distill import Discriminator
 from model import Reader
-from nanomrc import checkpoint, storage
-from nanomrc import run as run_module
+from nanomrc import files
+from nanomrc.runs import folder
 
 FLAGS = ["--steps=6", "--eval-every=2", "--refresh-every=3", "--dropout=0.1", "--max-eval=8"]
 
@@ -67,16 +71,16 @@ def go_on(run, *flags):
 @pytest.mark.parametrize(
     "mode, owner, name, nth",
     [
-        ("multitask", train, "schedule", 1),  # before any state is saved
+        ("multitask", train, "schedule", 2),  # before any state is saved
         ("multitask", train, "schedule", 4),
         ("multitask", train, "predict", 2),
         ("multitask", train, "predict", 4),  # on test
-        ("multitask", checkpoint, "save", 1),  # between the state and its checkpoint
-        ("multitask", storage, "write_json", 2),  # with the checkpoint half written
+        ("multitask", model, "save", 1),  # between the state and its checkpoint
+        ("multitask", files, "write_json", 2),  # with the checkpoint half written
         *[("mskdts", train, "schedule", step) for step in (3, 7, 11, 13, 17, 19, 24)],
         ("mskdts", train, "TeacherCache", 1),
         ("mskdts", Discriminator, "learn", 2),
-        ("mskdts", train, "score", 3),
+        ("mskdts", train, "score", 1),
     ],
 )
 def test_a_resumed_run_equals_an_unbroken_one(stopped, unbroken, mode, owner, name, nth, stop):
@@ -140,7 +144,7 @@ def test_other_settings_are_refused_by_name(stopped, colours, tiny_bert, tmp_pat
 
 def test_what_cannot_be_resumed_says_why(stopped, tmp_path):
     run = stopped(train, "schedule", 4, ctrl_c)
-    state, plan = run / storage.STATE, run / storage.PLAN
+    state, plan = run / folder.STATE, run / folder.RECORD
     newer = json.dumps(json.loads(plan.read_text()) | {"format_version": 99})
     for damage, message in [
         (lambda: state.write_bytes(state.read_bytes()[:-9]), "state.safetensors: damaged"),
@@ -156,10 +160,10 @@ def test_what_cannot_be_resumed_says_why(stopped, tmp_path):
 
 def test_a_new_run_never_takes_an_old_folder(stopped, run_train, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="is not empty.*--resume"):
-        run_train("--out", stopped(train, "schedule", 1, crash))
+        run_train("--out", stopped(train, "schedule", 2, crash))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(run_module.time, "strftime", lambda _: "now")
-    assert [run_module.new_folder("x") for _ in range(2)] == [
+    monkeypatch.setattr(folder.time, "strftime", lambda _: "now")
+    assert [folder.new_folder("x") for _ in range(2)] == [
         Path("runs/x-now"),
         Path("runs/x-now-2"),
     ]
@@ -175,7 +179,7 @@ def test_nan_leaves_the_good_checkpoint(stopped, monkeypatch, name, what):
     forward = Reader.forward
     run = stopped(train, name, 3 if name == "schedule" else 2, diverge)
     assert f"{what} not finite; try a lower --lr" in stopped.error.code
-    assert all(p.isfinite().all() for p in checkpoint.Saved(run).reader().parameters())
+    assert all(p.isfinite().all() for p in nanomrc.load(run).reader.parameters())
     assert read_jsonl(run / "predictions/multitask-dev.jsonl")[0]["probabilities"][0] > 0
 
 
@@ -189,7 +193,7 @@ def test_out_of_memory_can_go_on_with_smaller_micro_batches(stopped, capsys):
 
 def test_a_lost_state_never_costs_the_checkpoints(stopped):
     run = stopped(train, "schedule", 4, crash)
-    (run / storage.STATE).unlink()
+    (run / folder.STATE).unlink()
     before = {file: file.read_bytes() for file in run.glob("*/*")}
     with pytest.raises(SystemExit, match="state.safetensors: is missing"):
         go_on(run)
@@ -198,7 +202,7 @@ def test_a_lost_state_never_costs_the_checkpoints(stopped):
 
 def test_one_folder_takes_one_run_at_a_time(stopped, unbroken):
     run = stopped(train, "schedule", 4, ctrl_c)
-    with storage.lock(run), pytest.raises(SystemExit, match="another run is using it"):
+    with FileLock(run / folder.LOCK), pytest.raises(SystemExit, match="another run is using it"):
         go_on(run)
     assert go_on(run) == unbroken["multitask"]
 
@@ -209,3 +213,61 @@ def test_a_damaged_log_costs_only_its_rows(stopped, unbroken, pictures, damage):
     log.unlink() if damage is None else log.write_bytes(damage)
     train.main(["--resume", str(log.parent)])
     assert results(log.parent)["accuracy"] == unbroken["multitask"]["results.json"]
+
+
+def test_a_finished_run_names_what_differs(run_train, colours, tiny_bert, tmp_path, capsys):
+    run, data = run_train(), shutil.copytree(colours, tmp_path / "data")
+    run_train("--resume", "--out", run, "--data", data)
+    assert "already finished" in capsys.readouterr().out
+    write_jsonl(data / "dev.jsonl", colour_rows(9, "other"))
+    for flag in ("--lr=1", f"--data={data}", f"--model={tiny_bert}", "--seed=4"):
+        with pytest.raises(SystemExit, match=f"cannot resume.*{flag.partition('=')[0]}"):
+            run_train("--resume", "--out", run, flag)
+
+
+def test_an_edited_record_is_refused_by_name(stopped):
+    record = stopped(train, "schedule", 4, ctrl_c) / folder.RECORD
+    record.write_text(record.read_text().replace('"lr": 0.003', '"lr": 0.5'))
+    with pytest.raises(SystemExit, match="run.json: has been edited since the run began, in lr;"):
+        go_on(record.parent)
+
+
+@pytest.mark.parametrize("stop", [crash, ctrl_c])
+def test_a_run_that_took_no_step_leaves_the_same_command_free(stopped, run_train, unbroken, stop):
+    run = stopped(train, "first_reader", 1, stop)
+    assert kills.outcome(run_train(*FLAGS, "--out", run) and run) == unbroken["multitask"]
+
+
+def test_and_so_does_one_that_had_scored_its_start(stopped, run_train, tiny):
+    start = run_train()
+    run = stopped(train, "schedule", 1, crash, "--init", start)
+    run_train(*FLAGS, "--init", start, "--out", run)
+    assert results(run)["settings"]["init"] == str(start)
+
+
+def test_several_seeds_are_each_a_run_and_resume_together(stopped, run_train, unbroken, capsys):
+    runs = stopped(train, "schedule", 9, ctrl_c, "--seed", 1, 2, 0)
+    assert f"--resume {runs}\n" in capsys.readouterr().err
+    train.main(["--resume", str(runs)])
+    assert kills.outcome(runs / "seed-0") == unbroken["multitask"]
+    assert kills.outcome(runs / "seed-2") == kills.outcome(run_train(*FLAGS, "--seed=2"))
+    train.main(["--resume", str(runs), "--seed=7"])
+    assert (
+        list(folder.seed_runs(runs)) == [1, 2, 0, 7] and results(runs / "seed-7")["n"]["dev"] == 8
+    )
+    with pytest.raises(SystemExit, match="is not empty"):
+        run_train("--seed", 1, 2, "--out", runs)
+    with pytest.raises(nanomrc.InputError, match="holds several seeds; give one"):
+        nanomrc.load(runs)
+
+
+@pytest.mark.parametrize("program", ["train.py", "eval.py"])
+def test_ctrl_c_during_the_first_imports_prints_no_traceback(program, tmp_path):
+    (tmp_path / "torch.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    done = subprocess.run(
+        [sys.executable, ROOT / program],
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        capture_output=True,
+    )
+    assert (done.returncode, done.stderr.split()) == (130, [b"interrupted"])

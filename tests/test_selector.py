@@ -1,18 +1,19 @@
 import json
 import random
+import shutil
 from dataclasses import replace
 
 import kills
 import pytest
 import torch
-from conftest import read_jsonl, results, write_jsonl
+from conftest import FILLER, read_jsonl, results, write_jsonl
 
 import nanomrc
 import tokenizer
 import train
-from nanomrc import checkpoint, hub, toy
 from nanomrc.errors import InputError
-from nanomrc.questions import Question, sentences
+from nanomrc.pretrained import hub
+from nanomrc.question import Question, sentences
 from nanomrc.selector import Selector, is_evidence
 
 NAMES = "Anna Ben Emma Mark Nina Oscar Paul Rita Sam Tina".split()
@@ -81,7 +82,7 @@ def padded(tmp_path_factory):
         for _ in range(count):
             options, answer = rng.sample(["red", "green"], 2), rng.randrange(2)
             fact = f"It is {options[answer]}."
-            passage = " ".join([*rng.choices(toy.FILLER, k=14), fact])
+            passage = " ".join([*rng.choices(FILLER, k=14), fact])
             rows.append(dict(passage=passage, question="What?", options=options, answer=answer))
             rows[-1] |= {} if split == "test" else {"evidence": fact}
         write_jsonl(folder / f"{split}.jsonl", rows)
@@ -93,10 +94,10 @@ def improved(run_train, padded):
     return run_train(*IMPROVED, "--data", padded, "--head=duma", "--max-len=48", "--steps=40")
 
 
-def test_the_improved_student_finds_what_its_control_cannot_reach(improved):
+def test_the_improved_student_finds_the_evidence(improved):
     found = results(improved)
-    assert found["accuracy"]["distilled"]["test"] > 0.8 > found["accuracy"]["control"]["test"]
-    assert found["cuts"]["passage"]["dev"]["evidence_lost"] == 20
+    assert found["accuracy"]["distilled"]["test"] > 0.8
+    assert [found["cuts"][reads]["dev"]["cut"] for reads in ("passage", "selection")] == [20, 0]
 
 
 def test_its_checkpoint_selects_as_it_did_in_training(improved, padded, tmp_path):
@@ -107,7 +108,7 @@ def test_its_checkpoint_selects_as_it_did_in_training(improved, padded, tmp_path
     for ours, theirs in zip(read_jsonl(out), saved, strict=True):
         assert ours["probabilities"] == pytest.approx(theirs["probabilities"], abs=1e-5)
     for system in ("teacher", "student", "control"):
-        assert checkpoint.Saved(improved / system).layout.selector is None
+        assert nanomrc.load(improved / system).layout.selector is None
 
 
 def test_explain_lists_only_what_was_selected(improved, padded, capsys):
@@ -122,11 +123,11 @@ def test_init_keeps_the_selector_and_model_does_not(improved, padded, tmp_path):
     for flag in ("init", "model"):
         flags = [f"--{flag}={improved}", f"--data={padded}", f"--out={tmp_path / flag}"]
         train.main([*flags, "--steps=1", "--no-test"])
-    selector = checkpoint.Saved(improved).layout.selector
-    assert selector and checkpoint.Saved(tmp_path / "init").layout.selector == selector
+    selector = nanomrc.load(improved).layout.selector
+    assert selector and nanomrc.load(tmp_path / "init").layout.selector == selector
     start = read_jsonl(tmp_path / "init/log.jsonl")[0]["dev_accuracy"]
     assert start == results(improved)["accuracy"]["distilled"]["dev"]
-    assert checkpoint.Saved(tmp_path / "model").layout.selector is None
+    assert nanomrc.load(tmp_path / "model").layout.selector is None
 
 
 def test_it_resumes_and_its_control_is_the_papers(run_train, tmp_path, signal_at_step):
@@ -143,6 +144,7 @@ def test_it_resumes_and_its_control_is_the_papers(run_train, tmp_path, signal_at
 @pytest.mark.parametrize("entry", [{}, "on", {"weights": [1], "keep": 3}, {"weights": [0] * 12}])
 def test_a_damaged_selector_is_refused(improved, tmp_path, entry):
     config = json.loads((improved / "best/config.json").read_text())
+    shutil.copytree(improved / "best", tmp_path, dirs_exist_ok=True)
     (tmp_path / "config.json").write_text(json.dumps(config | {"selector": entry}))
-    with pytest.raises(InputError, match="config.json: damaged; its selector"):
+    with pytest.raises(InputError, match="damaged; its selector"):
         nanomrc.load(tmp_path)

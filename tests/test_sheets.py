@@ -75,9 +75,9 @@ def test_in_plain_tsv_a_quote_is_only_a_quote():
 @pytest.mark.parametrize(
     "row, cause",
     [
-        ("1,p,q,B,A,,A", "one option's letter and another's text"),
+        ("1,p,q,B,a,,a", "'B' with --answers-from A, but 'a' with --answers-from text"),
         ("1,p,q,x,y,,C", "the answer 'C' is not"),
-        ("1,p,q,x,y,,1", "may count from 0 or from 1"),
+        ("1,p,q,x,y,,1", "'y' with --answers-from 0, but 'x' with --answers-from 1"),
         ("1,p,q,x,,z,A", "option B is empty, but a later one is not"),
         ("1,p,q,x,,,A", "two or more"),
         ("1,p,,x,y,,A", "the question is empty"),
@@ -88,12 +88,12 @@ def test_in_plain_tsv_a_quote_is_only_a_quote():
 )
 def test_errors_name_the_row_as_the_spreadsheet_numbers_it(row, cause):
     with pytest.raises(InputError, match=f"^quiz.csv, row 5: .*{cause}"):
-        read(sheet([["Title"], HEADER, ROWS[0], []]) + row + "\n")
+        read(sheet([["Title"], HEADER, [*ROWS[0][:-1], "(a)"], []]) + row + "\n")
 
 
 @pytest.mark.parametrize(
     "header, cause",
-    [("passage,question,A,B,D", "skip C"), ("passage,question,A,B,b", "'b' twice")],
+    [("passage,question,A,B,D", "skip column C"), ("passage,question,A,B,b", "'b' twice")],
 )
 def test_a_faulty_header(header, cause):
     with pytest.raises(InputError, match=f"^quiz.csv, row 1: .*{cause}"):

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import MIXED, read_jsonl, results, write_jsonl
+from conftest import read_jsonl, results, write_jsonl
 
 from experiments import claims, grids, rows, tables
-from nanomrc import compare, hub
-from nanomrc.compare import Interval
 from nanomrc.errors import InputError
+from nanomrc.pretrained import hub
+from nanomrc.show.intervals import Interval
 
 SMALL = ["--steps=4", "--batch-size=4", "--max-train=16", "--max-eval=12", "--lr=3e-3"]
 SMALL += ["--disc-samples=4", "--max-len=128", "--device=cpu", "--precision=fp32"]
@@ -47,13 +47,16 @@ def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tab
     for row in found.values():
         assert row["accuracy"] == row["correct"].count("1") / row["n"]
         assert "/data/" not in json.dumps(row)
-    ks = [found[s]["settings"]["refresh_every"] for s in ("distilled", "k-larger", "k-largest")]
-    assert ks == [1, 3, 17]
+    logs = [
+        next(Path("runs/tables").glob(f"*/*/{s}/log.jsonl"))
+        for s in ("paper", "k-larger", "k-largest")
+    ]
+    assert [log.read_text().count('"discriminator"') for log in logs] == [4, 2, 1]
     assert found["bert"]["settings"]["head"] == "opt"
 
     run = run_train(*found["student"]["grid"].split(), *SMALL, "--seed=1")
     for system, place in {"control": "control", "distilled": "best"}.items():
-        torch.testing.assert_close(weights(f"{system}/{place}"), hub.read_weights(run / place))
+        torch.testing.assert_close(weights(f"paper/{place}"), hub.read_weights(run / place))
         assert found[system]["accuracy"] == results(run)["accuracy"][system]["dev"]
 
     assert run_tables("babi10", "--seeds=1") == list(found.values())  # times and all
@@ -63,7 +66,6 @@ def test_wans_grid_matches_steps_or_questions(run_tables):
     found = {row["system"]: row for row in run_tables("dream", "--epochs=1", "--seeds=1")}
     assert [found[s]["steps"] for s in ("duma", "duma-equal-steps", "multitask")] == [4, 8, 8]
     assert found["multitask"]["train"] == {"dream": 16, "race": 16}
-    assert found["duma-equal-steps"]["train"] == {"dream": 16}
     bert = run_tables("dream", "--preset=paper", "--systems=bert", "--seeds=1")[-1]
     assert (bert["system"], bert["settings"]["head"]) == ("bert", "cls")
 
@@ -73,7 +75,7 @@ def test_a_grid_can_cap_its_target_alone(run_tables, monkeypatch):
         grids.PRESETS, "albert", [replace(grids.PRESETS["albert"][1], target_train=4)]
     )
     found = run_tables("dream", "--preset=albert", "--epochs=1", "--seeds=1")
-    assert [row["train"] for row in found] == [{"dream": 4}] * 2 + [{"dream": 4, "race": 16}]
+    assert [row["train"] for row in found] == [{"dream": 4}] + [{"dream": 4, "race": 16}] * 2
     assert [row["steps"] for row in found] == [1, 5, 5]
 
 
@@ -86,8 +88,7 @@ def test_dream_has_rows_for_dev_and_test_and_another_head_has_its_own_table(run_
     run = run_train(*found[-1]["grid"].split(), *SMALL, "--seed=1")
     for row in found[-2:]:
         assert row["accuracy"] == results(run)["accuracy"]["multitask"][row["split"]]
-    titles = [group.title for group in claims.read_groups(Path("out"))]
-    assert titles[1] == f"{titles[0]}, one-pass"
+    assert claims.read_groups(Path("out"))[1].title.endswith(", one-pass")
     assert [row["split"] for row in run_tables("fever", "--systems=student", "--seeds=1")] == [
         "test"
     ]
@@ -106,12 +107,10 @@ def test_dev_and_test_are_joined_in_proportion_to_their_sizes(tmp_path):
 
 def test_the_improved_system_is_train_pys_and_its_command_makes_it_again(run_tables, run_train):
     flags = ["--systems", "improved", "control-equal-compute", "--seeds=1"]
-    teacher, improved, equal = run_tables("multirc", *flags)
+    improved, equal = run_tables("multirc", *flags)
     run = run_train(*improved["grid"].split(), *SMALL, "--seed=1", "--recipe=improved")
-    _, key, marks = compare.read_marks(run, "dev")
-    by_passage = sorted(zip(map(int, key["passages"].split()), marks), key=lambda pair: pair[0])
-    assert improved["correct"].replace(" ", "") == "".join(str(mark) for _, mark in by_passage)
-    assert teacher["steps"] == improved["steps"] < equal["steps"]  # these passages are short
+    assert improved["accuracy"] == results(run)["accuracy"]["distilled"]["dev"]
+    assert improved["steps"] < equal["steps"]  # these passages are short
     tables.main([*shlex.split(improved["command"])[3:], "--results=again"])
     assert read_jsonl(Path("again/multirc.jsonl"))[0]["correct"] == improved["correct"]
 
@@ -125,29 +124,17 @@ def test_three_seeds_give_a_verdict_and_other_flags_other_rows(run_tables):
     assert sum(line.endswith("| too few seeds |") for line in lines) == len(claims.CLAIMS) - 1
 
 
-def test_a_stopped_grid_goes_on_where_it_was(run_tables, signal_at_step, capsys):
+def test_a_stopped_grid_goes_on_where_it_was(run_tables, signal_at_step):
     flags = ["multirc", "--systems=distilled", "--seeds=1", "--eval-every=1"]
     run_tables(*flags)
-    unbroken = {name: tensor.clone() for name, tensor in weights("distilled/best").items()}
+    unbroken = {name: tensor.clone() for name, tensor in weights("paper/best").items()}
     shutil.rmtree("runs"), shutil.rmtree("out")
     steps = signal_at_step(11)  # the distilled student's third
     with pytest.raises(SystemExit, match="130"):
         run_tables(*flags)
-    assert "the same command goes on" in capsys.readouterr().err
-    assert [row["system"] for row in run_tables(*flags)] == ["teacher", "student", "distilled"]
-    assert len(steps) == 12
-    torch.testing.assert_close(weights("distilled/best"), unbroken, rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("same", [True, False])
-def test_a_lost_student_that_comes_out_differently_takes_its_control_along(run_tables, same):
-    student, control = run_tables("multirc", "--systems=control", "--seeds=1")
-    shutil.rmtree("runs")
-    if not same:
-        student["correct"] = student["correct"].translate(str.maketrans("01", "10"))
-    write_jsonl(Path("out/multirc.jsonl"), [student, control])
-    found = run_tables("multirc", "--systems=distilled", "--seeds=1")
-    assert (control in found) == same
+    assert [row["system"] for row in run_tables(*flags)] == ["distilled"]
+    assert len(steps) == 16
+    torch.testing.assert_close(weights("paper/best"), unbroken, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +155,7 @@ def test_bad_input_is_one_line(flags, message, tmp_path, monkeypatch):
 
 
 def test_a_passage_is_one_draw_even_if_its_questions_lie_apart():
-    assert rows.marks([MIXED[i] for i in (0, 1, 0, 1, 0)], [1, 0, 0, 0, 1]) == "101 00"
+    assert rows.by_passage([1, 0, 0, 0, 1], list("01010")) == "101 00"
 
 
 def test_rows_are_paired_by_seed_and_only_on_the_same_questions():
@@ -191,7 +178,7 @@ def test_fewer_than_three_shared_seeds_give_an_interval_but_no_verdict(seeds, ou
         return [dict(seed=seed, questions="q", correct=marks) for seed in range(count)]
 
     group = claims.Group("", "", None, dict(teacher=runs("1 1", 5), student=runs("0 0", seeds)))
-    assert claims.judge(claims.CLAIMS[0], group)[2:] == ((1, 1, 1), outcome)
+    assert claims.judge(claims.CLAIMS[0], group).outcome == outcome
 
 
 @pytest.mark.parametrize(

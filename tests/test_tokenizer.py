@@ -4,8 +4,8 @@ import transformers
 from conftest import REAL_DATA, REAL_MODEL, needs_real_data, random_texts
 
 import tokenizer
-from nanomrc import datasets
 from nanomrc.errors import InputError
+from nanomrc.sets import sources
 
 
 def test_text_is_cleaned():
@@ -58,5 +58,5 @@ def test_real_ids_match_transformers():
 @needs_real_data
 @pytest.mark.parametrize("name", ["dream", "race", "multirc"])
 def test_real_ids_match_transformers_on_a_whole_dev_split(name):
-    questions = datasets.load(str(REAL_DATA / name), ["dev"]).splits["dev"]
+    questions = sources.load(str(REAL_DATA / name), ["dev"]).splits["dev"]
     assert_same_ids(list({text for q in questions for text in [q.passage, q.question, *q.options]}))

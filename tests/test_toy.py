@@ -4,17 +4,11 @@ from statistics import fmean
 
 import pytest
 
-from nanomrc import scores, toy
+from nanomrc.question import sentences
+from nanomrc.sets import toy
+from nanomrc.show import scores
 
 every_set = pytest.mark.parametrize("name", toy.SETS)
-
-
-@pytest.mark.parametrize("name", toy.OLDER)
-def test_no_passage_is_used_twice_and_each_holds_its_evidence(name):
-    questions = [q for split in toy.generate(name).values() for q in split]
-    assert len({q.passage for q in questions}) == len(questions)
-    for q in questions:
-        assert q.options[q.answer] in q.evidence and q.evidence in q.passage != q.evidence
 
 
 @every_set
@@ -38,7 +32,7 @@ def test_nothing_but_the_passage_gives_the_answer_away(name):
     assert max(*guessed, *floors.values()) < floors["chance"] + 0.1
 
 
-@pytest.mark.parametrize("name", toy.NEWER)
+@pytest.mark.parametrize("name", toy.BALANCED)
 def test_every_option_is_right_for_one_question_on_its_passage(name):
     asked = defaultdict(list)
     splits = toy.generate(name)
@@ -50,7 +44,17 @@ def test_every_option_is_right_for_one_question_on_its_passage(name):
         assert sorted(q.options[q.answer] for q in questions) == sorted(questions[0].options)
 
 
-def test_the_older_sets_hold_what_release_0_3_1_generated():
-    questions = [q for name in toy.OLDER for split in toy.generate(name).values() for q in split]
+def test_only_training_labels_are_spoiled_and_only_by_the_weather():
+    spoiled, clean = toy.generate("toy-moods"), toy.generate("toy-moods-clean")
+    for split in clean:
+        pairs = zip(spoiled[split], clean[split], strict=True)
+        wrong = [a for a, b in pairs if (a.passage, a.answer) != (b.passage, b.answer)]
+        assert all(sentences(q.passage)[0] in toy.MOODS for q in wrong)
+        assert len(wrong) / len(clean[split]) == pytest.approx(0.2 * (split == "train"), abs=0.04)
+
+
+def test_the_sets_that_stored_runs_resume_on_have_not_changed():
+    sets = map(toy.generate, ["toy-places", "toy-purchases", "toy-reviews"])
+    questions = [q for splits in sets for split in splits.values() for q in split]
     rows = [(q.id, q.passage, q.question, q.options, q.answer, q.evidence) for q in questions]
-    assert hashlib.sha256(repr(rows).encode()).hexdigest().startswith("2e3e0828510d87fe")
+    assert hashlib.sha256(repr(rows).encode()).hexdigest().startswith("62b6f5f318fd3a4a")

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -5,10 +6,24 @@ import sys
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
+import kills
 import pytest
 import torch
-from conftest import CPU, MIXED, colour_rows, read_jsonl, results, write_jsonl
+from conftest import (
+    COLOURS,
+    CPU,
+    MIXED,
+    ROOT,
+    colour_rows,
+    new_layout,
+    new_reader,
+    read_jsonl,
+    results,
+    settings,
+    write_jsonl,
+)
 from safetensors.torch import load_file
 
 import eval as eval_command
@@ -16,7 +31,8 @@ import train
 from data import Batch
 from distill import Discriminator
 from model import Reader
-from nanomrc.checkpoint import new_layout
+from nanomrc.errors import InputError
+from nanomrc.show.results import NEXT
 
 
 def logged(run, system, key):
@@ -32,7 +48,7 @@ def test_cross_entropy_by_hand(tok):
     questions = [replace(MIXED[1], answer=0), MIXED[1]]
     batch = Batch([new_layout(tok, "opt", 64)(question) for question in questions], CPU)
     logits = torch.tensor([[3.0, 1, 0], [1, 1, 2]]).log()  # the answers get 3/4 and 2/4
-    loss = train.cross_entropy(batch, logits, None)
+    [(_, loss)] = train.loss_terms(None, batch, logits, None, None, None).values()
     assert loss.item() == pytest.approx((0.28768 + 0.69315) / 2, abs=1e-5)
 
 
@@ -44,21 +60,26 @@ def test_the_schedule_warms_up_for_a_tenth_then_decays():
 
 @pytest.mark.parametrize("head", ["duma", "cls", "one-pass"])
 def test_multitask_learns(run_train, head):
-    accuracy = results(run_train("--head", head, "--steps", 200))["accuracy"]
+    accuracy = results(run_train("--head", head, "--steps=200"))["accuracy"]
     assert accuracy["multitask"]["test"] > 0.9
 
 
-def test_mskdts_learns(run_train):
-    accuracy = results(run_train("--mode", "mskdts", "--steps", 200))["accuracy"]
+def test_mskdts_learns(run_train, tmp_path):
+    for split in ("train", "dev", "test"):  # with the options in one order, which is quicker
+        rows = (
+            r | {"options": COLOURS, "answer": r["evidence"][6:-1]} for r in colour_rows(40, split)
+        )
+        write_jsonl(tmp_path / f"{split}.jsonl", rows)
+    accuracy = results(run_train("--mode=mskdts", "--data", tmp_path, "--steps=200"))["accuracy"]
     assert set(accuracy) == {"teacher", "student", "distilled", "control"}
     assert all(splits["test"] > 0.9 for splits in accuracy.values())
 
 
 def test_the_run_folder_and_the_closing_table(run_train, capsys):
-    run = run_train("--data", "toy-dialogues", "toy-passages", "--max-eval", 10)
+    run = run_train("--data", "toy-places", "toy-purchases", "--max-eval", 10)
     found = results(run)
     assert {"command", "versions", "hardware", "time", "format_version"} <= set(found)
-    splits = ["dev", "test", "toy-passages/dev", "toy-passages/test"]
+    splits = ["dev", "test", "toy-purchases/dev", "toy-purchases/test"]
     assert list(found["accuracy"]["multitask"]) == splits
     saved = {file.name for file in (run / "best").iterdir()}
     assert saved == {"config.json", "model.safetensors", "spiece.model"}
@@ -66,8 +87,11 @@ def test_the_run_folder_and_the_closing_table(run_train, capsys):
     times = [row["time"] for row in read_jsonl(run / "log.jsonl")]
     assert len(times) == 4 + 2 and times == sorted(times)
     out = capsys.readouterr().out
-    assert out.count("floor: longest option") == 4 and "generated" in out
-    assert "--mode multitask --data" in out.splitlines()[-1]
+    assert out.count("floor: longest option") == 2 and "generated" in out
+    assert "--max-train N shortens" in out and "Where is" in out and "\nAnswer: " in out
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert out.splitlines()[-1].endswith(f"python train.py {NEXT['multitask']}")
+    assert all(f"python train.py {flags}" in readme for flags in NEXT.values())
 
 
 def test_the_best_checkpoint_is_kept_and_test_is_scored_once_with_it(run_train, monkeypatch):
@@ -153,7 +177,7 @@ def test_each_phase_changes_only_what_it_trains(run_train, monkeypatch):
 
         return watched
 
-    monkeypatch.setattr(train, "fit", watch(real_fit, lambda args: args[1], 2))
+    monkeypatch.setattr(train, "fit", watch(real_fit, lambda args: args[2], 3))
     monkeypatch.setattr(Discriminator, "learn", watch(real_d_fit, lambda args: "D", 0))
     run_train("--mode", "mskdts", "--refresh-every", 2, "--eval-every", 4)
     assert [change for change in changes if change[1]] == [
@@ -197,8 +221,8 @@ def test_a_test_split_is_scored_by_those_who_can(run_train, colours, tmp_path, b
     "flags, message",
     [
         ("--data nowhere", "nowhere: no such file or folder"),
-        ("--data odd", "train.json: unknown format"),
-        ("--data odd/train.json", "train.json: unknown format"),
+        ("--data odd", "train.json: found no column"),
+        ("--data odd/train.json", "train.json: found no column"),
         ("--resume plain", "different folders"),
         ("--data plain --mode mskdts", "train.jsonl, line 1: has no evidence"),
         ("--model plain", "plain: has no config.json"),
@@ -213,7 +237,7 @@ def test_bad_input_is_a_one_line_error(run_train, tmp_path, monkeypatch, flags, 
     monkeypatch.chdir(tmp_path)
     for split in ("train", "dev"):
         write_jsonl(tmp_path / f"odd/{split}.json", [{"rows": []}])
-        rows = (row | {"evidence": None} for row in colour_rows(2, 0))
+        rows = (row | {"evidence": None} for row in colour_rows(9, split))
         write_jsonl(tmp_path / f"plain/{split}.jsonl", rows)
     with pytest.raises(SystemExit, match=f"^error: .*{message}.*$"):
         run_train(*flags.split())
@@ -254,11 +278,8 @@ def test_init_starts_from_the_whole_reader_and_keeps_it_if_training_harms(
     first, *later = logged(tmp_path, "multitask", "dev_accuracy")
     assert first == results(trained)["accuracy"]["multitask"]["dev"] > max(later)
     assert same_weights(tmp_path / "best", trained / "best")
-    assert [results(tmp_path)["settings"][k] for k in ("head", "duma_layers", "max_len")] == [
-        "one-pass",
-        2,
-        64,
-    ]
+    config = json.loads((tmp_path / "best/config.json").read_text())
+    assert [config[k] for k in ("head", "duma_layers", "max_len")] == ["one-pass", 2, 64]
 
 
 def test_a_flag_that_conflicts_with_init_is_refused(trained, tiny, tiny_bert, colours, tmp_path):
@@ -294,3 +315,63 @@ def test_warmup_and_weight_decay_reach_the_optimiser(run_train):
         load_file(run / "best/model.safetensors")["classifier.weight"] for run in (plain, decayed)
     )
     assert b.norm() < 0.9 * a.norm()
+
+
+def test_gradients_are_clipped_to_norm_one(run_train, monkeypatch):
+    norms, step, terms = [], torch.optim.AdamW.step, train.loss_terms
+
+    def spy(optimizer):
+        found = [p.grad for g in optimizer.param_groups for p in g["params"] if p.grad is not None]
+        norms.append(torch.cat([grad.flatten() for grad in found]).norm().item())
+        return step(optimizer)
+
+    monkeypatch.setattr(torch.optim.AdamW, "step", spy)
+    monkeypatch.setattr(train, "loss_terms", lambda *a: {"stu": (1e4, terms(*a)["stu"][1])})
+    run_train()
+    assert norms == pytest.approx([1] * 4, abs=1e-3)
+
+
+def test_the_fast_preset_starts_its_classifier_at_zero_and_boosts_its_head(run_train, tiny):
+    run = run_train("--preset=fast", "--steps=1", "--lr=1e-4", "--weight-decay=0")
+    assert logged(run, "multitask", "loss") == pytest.approx([0.693147])
+    # AdamW's first step moves each weight by its learning rate.
+    weight = load_file(run / "best/model.safetensors")["classifier.weight"]
+    assert weight.abs().max().item() == pytest.approx(1e-3, rel=0.01)
+    reader = new_reader(tiny, "duma")
+    groups = train.adamw(reader, 0, 10).param_groups
+    boosts = {id(p): group["boost"] for group in groups for p in group["params"]}
+    assert {boosts[id(p)] for p in reader.encoder.parameters()} == {1}
+
+
+def test_checkpointing_with_dropout_is_refused_on_mps(tiny):
+    run = SimpleNamespace(hardware=replace(CPU, device=torch.device("mps")))
+    flags = ["--model", tiny, "--activation-checkpointing", "--dropout=0.1"]
+    with pytest.raises(InputError, match="needs --dropout 0 on MPS"):
+        train.first_reader(settings(*flags), run)
+
+
+def test_a_run_that_learns_nothing_says_so(run_train, capsys):
+    run_train("--lr=0")
+    assert "cannot be told from chance" in capsys.readouterr().err
+
+
+def test_reuse_trains_only_the_distilled_student(run_train, colours, tmp_path, signal_at_step):
+    base = run_train("--mode=mskdts", "--seed", 1, 2)
+    whole = run_train("--mode=mskdts", "--beta=3", "--seed=2")
+    steps = signal_at_step(6)
+    with pytest.raises(SystemExit, match="130"):
+        run_train("--mode=mskdts", "--beta=3", "--reuse", base, "--out", tmp_path / "run")
+    train.main(["--resume", str(tmp_path / "run")])
+    assert len(steps) == 2 * 4
+    ours, theirs = kills.outcome(tmp_path / "run/seed-2"), kills.outcome(whole)
+    assert sorted(map(str, ours.pop("log.jsonl"))) == sorted(map(str, theirs.pop("log.jsonl")))
+    assert ours == theirs
+    other = shutil.copytree(colours, tmp_path / "other")
+    write_jsonl(other / "train.jsonl", colour_rows(96, "other"))
+    for flags, message in [
+        (["--lr=1e-3"], "--lr was 0.003 and is now 0.001"),
+        (["--data", other], "--data does not hold"),
+        (["--seed=3"], "no finished run of this seed"),
+    ]:
+        with pytest.raises(SystemExit, match=f"cannot be reused.*{message}"):
+            run_train("--mode=mskdts", "--reuse", base, *flags)

@@ -6,7 +6,7 @@ import transformers
 from conftest import CHINESE_BERT, REAL_MODEL, random_texts
 
 import tokenizer
-from nanomrc import storage
+from nanomrc import files
 from nanomrc.errors import InputError
 
 TEXTS = ["It is Red in 1931, café 它是红色", "Anna found the soup dull.", "É 它red"]
@@ -27,7 +27,7 @@ def test_settings_are_followed_and_saved_from_either_kind_of_folder(
     request, tmp_path, model, settings
 ):
     old = shutil.copytree(request.getfixturevalue(model), tmp_path / "old")
-    storage.write_json(old / "tokenizer_config.json", settings)
+    files.write_json(old / "tokenizer_config.json", settings)
     theirs = transformers.AutoTokenizer.from_pretrained(old)
     theirs.save_pretrained(new := tmp_path / "new")
     assert {file.name for file in new.iterdir()} == {"tokenizer.json", "tokenizer_config.json"}

@@ -5,8 +5,9 @@ import transformers
 from conftest import CHINESE_BERT, REAL_DATA, UNCASED_BERT, needs_real_data, random_texts
 
 import tokenizer
-from nanomrc import datasets, storage
+from nanomrc import files
 from nanomrc.errors import InputError
+from nanomrc.sets import sources
 
 
 def pieces(folder, text):
@@ -34,7 +35,7 @@ def test_ids_are_line_numbers_even_after_a_line_separator_token(tiny_bert, tmp_p
 @pytest.mark.parametrize("uncased, expected", [(True, "e"), (False, "é")])
 def test_the_accent_setting_is_saved_with_the_vocabulary(tiny_bert, tmp_path, uncased, expected):
     shutil.copy(tiny_bert / "vocab.txt", tmp_path)
-    storage.write_json(tmp_path / "tokenizer_config.json", {"do_lower_case": uncased})
+    files.write_json(tmp_path / "tokenizer_config.json", {"do_lower_case": uncased})
     tokenizer.load(tmp_path).save(tmp_path / "saved")
     assert pieces(tmp_path, "É") == pieces(tmp_path / "saved", "É") == expected
 
@@ -67,6 +68,6 @@ def test_real_ids_match_transformers_on_random_text(name):
 @needs_real_data
 @pytest.mark.parametrize("name, data", [(CHINESE_BERT, "c3-evidence"), (UNCASED_BERT, "dream")])
 def test_real_ids_match_transformers_on_a_whole_dev_split(name, data):
-    questions = datasets.load(str(REAL_DATA / data), ["dev"]).splits["dev"]
+    questions = sources.load(str(REAL_DATA / data), ["dev"]).splits["dev"]
     texts = {text for q in questions for text in [q.passage, q.question, *q.options]}
     assert_same_ids(name, list(texts))

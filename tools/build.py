@@ -10,6 +10,7 @@ from pathlib import Path
 from setuptools.command.build_py import build_py
 
 RELEASED = ["albert", "distill", "tokenizer"]
+KINDS = (".py", ".html")
 
 
 def qualified(source: str, modules: list[str]) -> str:
@@ -25,11 +26,11 @@ class BuildInsidePackage(build_py):
         built, modules = Path(self.build_lib), list(self.py_modules)
         for stale in built.rglob("*.py"):  # from a build of an earlier version
             stale.unlink()
-        (built / "nanomrc").mkdir(parents=True, exist_ok=True)
-        for path in [*(Path(f"{name}.py") for name in modules), *Path("nanomrc").glob("*.py")]:
-            source = qualified(path.read_text("utf-8"), modules)
-            (built / "nanomrc" / path.name).write_text(source, "utf-8")
-        self.copy_file("nanomrc/report.html", str(built / "nanomrc"))
+        places = {Path(f"{name}.py"): Path("nanomrc", f"{name}.py") for name in modules}
+        places |= {path: path for path in Path("nanomrc").rglob("*") if path.suffix in KINDS}
+        for path, place in places.items():
+            (built / place).parent.mkdir(parents=True, exist_ok=True)
+            (built / place).write_text(qualified(path.read_text("utf-8"), modules), "utf-8")
         for name in RELEASED:
             (built / f"{name}.py").write_text(f"from nanomrc.{name} import *\n", "utf-8")
         self.distribution.py_modules = RELEASED  # for the wheel's own list of its names

@@ -1,0 +1,1 @@
+"""From answers to tables, comparisons, pictures and the report."""

@@ -1,0 +1,144 @@
+"""The pictures, as SVG. Only this module needs matplotlib, which is the [plot] extra."""
+
+import io
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from torch import Tensor
+
+from nanomrc.show import scores
+
+Arguments = ParamSpec("Arguments")
+Curves = dict[str, list[tuple[int, float]]]  # for each line, its steps and values
+
+STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",  # text stays text, so the browser's fonts draw any script
+    "text.parse_math": False,  # "$5 or $6" is no formula
+    "text.usetex": False,
+    "svg.hashsalt": "nanomrc",  # the same picture gives the same bytes
+    "figure.constrained_layout.use": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": "medium",
+    "axes.titlepad": 10,
+    "legend.frameon": False,
+}
+COLOURS = {"teacher": "#009e73", "student": "#56b4e9", "distilled": "#d55e00", "control": "#555555"}
+BLUE = "#0072b2"
+
+
+def svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
+    @wraps(draw)
+    def drawn(*args: Arguments.args, **kwargs: Arguments.kwargs) -> bytes:
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # its fonts go unused
+            figure = draw(*args, **kwargs)
+            figure.savefig(
+                file := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": "nanoMRC"}
+            )
+        return file.getvalue()
+
+    return drawn
+
+
+def label(text: str, most: int = 40) -> str:
+    """One short line. XML has no way to hold a control character."""
+    text = "".join(c if c.isprintable() else " " for c in text)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def canvas(title: str, x: str = "", height: float = 2.8) -> tuple[Figure, Axes]:
+    figure = Figure((4.6, height))
+    return figure, figure.add_subplot(title=title, xlabel=x)
+
+
+@svg
+def accuracies(title: str, found: dict[str, float], floors: dict[str, float], n: int) -> Figure:
+    rows = found | floors
+    figure, axes = canvas("", "accuracy, with its 95% interval", 1 + 0.3 * len(rows))
+    figure.suptitle(label(title), size="medium")  # over the labels too, which leave the axes narrow
+    for y, (name, accuracy) in enumerate(rows.items()):
+        colour = "#aaaaaa" if name in floors else COLOURS.get(name, BLUE)
+        axes.plot(scores.interval(accuracy, n), [y, y], color=colour)
+        axes.plot(accuracy, y, "o", color=colour)
+    axes.axvline(max(floors.values()), color="#aaaaaa", linestyle=":")
+    axes.set(
+        yticks=range(len(rows)), yticklabels=rows, xlim=(0, 1.02), ylim=(len(rows) - 0.5, -0.5)
+    )
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+@svg
+def curves(title: str, lines: Curves, floor: float | None = None) -> Figure:
+    """Losses; or, with a `floor`, accuracies. A long line is averaged down to 100 points."""
+    figure, axes = canvas(title, "step")
+    for name, points in lines.items():
+        parts = np.array_split(np.array(points), min(100, len(points)))
+        steps, values = np.array([part.mean(0) for part in parts]).T
+        style = "o-" if len(points) < 12 else "-"
+        axes.plot(steps, values, style, label=name, color=COLOURS.get(name), clip_on=False)
+    if floor is None:
+        axes.set_ylim(bottom=0)
+    else:
+        axes.axhline(floor, color="#aaaaaa", linestyle=":")
+        axes.set_ylim(0, 1)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlim(0, max(1, axes.get_xlim()[1]))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    if lines:
+        axes.legend()
+    return figure
+
+
+def features(found: dict[str, Tensor]) -> list[bytes]:
+    """The teacher's beside the student's, then beside the distilled's, on the same two axes."""
+    every = torch.cat(list(found.values()))
+    centre = every.mean(0)
+    directions = torch.linalg.svd(every - centre, full_matrices=False).Vh[:2].T
+    points = {name: (x - centre) @ directions for name, x in found.items()}
+    return [
+        clouds("Before distillation", points, ["teacher", "student"]),
+        clouds("After distillation", points, ["teacher", "distilled"]),
+    ]
+
+
+@svg
+def clouds(title: str, points: dict[str, Tensor], shown: list[str]) -> Figure:
+    figure, axes = canvas(title, height=3.2)
+    for name, marker in zip(shown, "ox"):
+        x, y = points[name].T
+        axes.scatter(x, y, 14, marker=marker, color=COLOURS[name], label=name, alpha=0.7)
+    axes.update_datalim(torch.cat(list(points.values())).numpy())  # all on one scale
+    axes.set(xticks=[], yticks=[])
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+@svg
+def co_attention(option: str, passage: list[str], query: list[str], maps: list[Tensor]) -> Figure:
+    """Both maps have a row for each passage token, and a column for each query token."""
+    figure = Figure((max(7, 2.5 + 0.45 * len(query)), 2.4 + 0.2 * len(passage)))
+    figure.suptitle(f"DUMA's attention for the option: {label(option, 24)}")
+    titles = (
+        "the passage reads the query\n(rows sum to 1)",
+        "the query reads the passage\n(columns do)",
+    )
+    for place, (weights, title) in enumerate(zip(maps, titles), 1):
+        axes = figure.add_subplot(1, 2, place, title=title)
+        image = axes.imshow(
+            weights.numpy(), cmap="Blues", vmin=0, aspect="auto", interpolation="none"
+        )
+        # matplotlib guesses Chinese too narrow, so the spaces keep room for it.
+        axes.set_xticks(range(len(query)), [f" {label(t, 14)}" for t in query], rotation=90)
+        axes.set_yticks(range(len(passage)), [f" {label(t, 14)}" for t in passage])
+        figure.colorbar(image, aspect=max(20, 2 * len(passage)))
+    return figure
