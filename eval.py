@@ -3,7 +3,7 @@
 from nanomrc.errors import exit_on_ctrl_c, one_line_errors
 
 if __name__ == "__main__":
-    exit_on_ctrl_c(True)
+    exit_on_ctrl_c(True)  # importing torch takes seconds, and Ctrl-C there would show a traceback
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence

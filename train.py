@@ -3,7 +3,7 @@
 from nanomrc.errors import InputError, exit_on_ctrl_c, one_line_errors
 
 if __name__ == "__main__":
-    exit_on_ctrl_c(True)
+    exit_on_ctrl_c(True)  # importing torch takes seconds, and Ctrl-C there would show a traceback
 
 import math
 import shlex
@@ -26,25 +26,11 @@ from data import Batch, Layout, Tasks, micro_batches, sample_batches
 from distill import Discriminator, TeacherCache, afl_loss, kd_loss
 from eval import predict
 from model import HEADS, Reader
-from nanomrc import device, parallel
-from nanomrc.flags import (
-    COUNT,
-    LIMIT,
-    POSITIVE,
-    SHARE,
-    SWITCH,
-    WEIGHT,
-    FileFlags,
-    HardwareFlags,
-    Length,
-    flag,
-    number,
-    parser_for,
-    warn_idle,
-)
+from nanomrc import device, flags, parallel
+from nanomrc.flags import COUNT, LIMIT, POSITIVE, SHARE, SWITCH, WEIGHT, Length, flag, number
 from nanomrc.runs import checkpoint, earlier, record
 from nanomrc.runs.folder import FORMAT_VERSION, place
-from nanomrc.runs.request import Request, needs_work, requests, say_finished
+from nanomrc.runs.request import Request, requests, resolve
 from nanomrc.runs.run import Run, State
 from nanomrc.runs.stopping import STOP
 from nanomrc.selector import Selector
@@ -58,7 +44,7 @@ from nanomrc.show.scores import Answers
 
 
 @dataclass(frozen=True)
-class Settings(FileFlags, HardwareFlags):
+class Settings(flags.FileFlags, flags.HardwareFlags):
     """Fine-tune ALBERT for multiple-choice reading comprehension.
 
     --preset sets the defaults, which are in train.py. Any flag overrides them.
@@ -187,6 +173,7 @@ QUICK = dict(model="albert/albert-base-v2", batch_size=8, epochs=1, lr=3e-5, eva
 QUICK |= dict(public_eval=200)
 QUICK_WAN = dict(data=["toy-places", "toy-purchases"], public_train=400, prefer_passage=64)
 QUICK_YU = dict(data=["toy-moods"], public_train=800, prefer_passage=160)
+QUICK_YU |= dict(lr=1.5e-5)  # at 3e-5, noisy labels now and then make ALBERT collapse to chance
 QUICK_D = dict(refresh_every=None, disc_samples=64, disc_lr=2e-4, disc_passes=5)
 
 # Ours, for trying ideas on whole sets of real text. So small an encoder needs a high learning rate.
@@ -426,29 +413,6 @@ def score(run: Run, sets: list[Corpus], systems: Systems) -> results.Outcome:
 # ---- From the flags to a finished run
 
 
-def settings_for(request: Request) -> Settings | None:
-    """The preset, then a resumed run's own settings, then the flags. None if it has finished."""
-    given, saved = request.given | checkpoint.settings_from(request.given, HEADS), request.saved
-    chosen = {"mode": "multitask", "preset": "quick"} | given | saved
-    if (row := (chosen["mode"], chosen["preset"])) not in PRESETS:
-        raise InputError("--mode {} has no --preset {}".format(*row))
-    defaults = asdict(Settings(**PRESETS[row]))
-    if row == ("multitask", "paper") and len(given.get("data", [])) == 1:
-        defaults["eval_every"] = 100  # Wan's interval for DREAM alone
-    if "max_passage" in given:
-        defaults["prefer_passage"] = 0
-    if not needs_work(request, given, defaults):
-        return None
-    s = Settings(**{name: (saved | given).get(name, x) for name, x in defaults.items()})
-    if not s.data:
-        raise InputError("--preset paper needs --data for mskdts: a folder with ReCO, for one")
-    if s.mode != "mskdts":
-        warn_idle(given, DISTILLATION, f"in --mode {s.mode}")
-    if s.head in ("cls", "opt") and s.duma_layers > 1:
-        warn_idle(given, "duma_layers", f"with --head {s.head}")
-    return s
-
-
 def prepare(s: Settings, rules: int = FORMAT_VERSION) -> tuple[list[Corpus], Layout, set[str]]:
     """The questions, their layout, and the digests of all that the reader will have trained on."""
     hints = Hints(s.encoding, s.columns, s.answers_from, s.document)
@@ -460,10 +424,8 @@ def prepare(s: Settings, rules: int = FORMAT_VERSION) -> tuple[list[Corpus], Lay
         layout.max_len = s.max_len or start.max_len or layout.max_len
         layout.selector = Selector.saved(start.selector, s.model)
     limits = splits.Limits(*(getattr(s, name) for name in splits.Limits._fields))
-    choose, trained = (
-        splits.choose if rules >= 4 else earlier.choose,
-        checkpoint.trained_on(s.model),
-    )
+    trained = checkpoint.trained_on(s.model)
+    choose = splits.choose if rules >= 4 else earlier.choose  # an older run keeps its questions
     sets = choose(sets, layout.tokenizer.encode, limits, s.seed, trained)
     for corpus in sets if s.mode == "mskdts" else []:
         splits.check_evidence(corpus)
@@ -471,21 +433,17 @@ def prepare(s: Settings, rules: int = FORMAT_VERSION) -> tuple[list[Corpus], Lay
 
 
 def train(request: Request, command: str) -> None:
-    if not (s := settings_for(request)):
-        return say_finished(request.given["out"])
-    began = request.began
-    rules = began.get(
-        "rules", began.get("format_version", FORMAT_VERSION)
-    )  # that chose its questions
-    sets, layout, trained = prepare(s, rules)
-    facts = dict(command=command, settings=asdict(s), rules=rules)
-    facts |= dict(
-        fingerprints=record.fingerprints(s.model, sets), trained_on=" ".join(sorted(trained))
-    )
-    if began:
-        record.check_content(f"{s.out}: cannot resume", began, facts)
-    if "accuracy" in began:
-        return say_finished(request.given["out"])
+    began, s = request.began, resolve(request, Settings, PRESETS, HEADS)
+    if s:
+        rules = began.get("rules", began.get("format_version", FORMAT_VERSION))
+        sets, layout, trained = prepare(s, rules)
+        facts = record.make(command, asdict(s), sets, trained, rules, began)
+    if not s or "accuracy" in began:
+        return print(f"{request.given['out']}: this run has already finished; see results.json.")
+    if s.mode != "mskdts":
+        flags.warn_idle(request.given, DISTILLATION, f"in --mode {s.mode}")
+    if s.head in ("cls", "opt") and s.duma_layers > 1:
+        flags.warn_idle(request.given, "duma_layers", f"with --head {s.head}")
 
     config = Config.from_pretrained(s.model)
     hardware = device.detect(s.device, s.precision, s.micro_tokens, config)
@@ -504,7 +462,8 @@ def train(request: Request, command: str) -> None:
 @parallel.together()  # under torchrun, join the other processes
 def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
-    for request in requests(vars(parser_for(Settings).parse_args(argv))):  # one for each seed
+    given = vars(flags.parser_for(Settings).parse_args(argv))
+    for request in requests(given):  # one for each seed
         train(request, shlex.join([sys.argv[0], *argv]))
 
 

@@ -16,15 +16,14 @@ from data import Batch, Example, Tasks
 from eval import predict
 from nanomrc.device import Hardware
 from nanomrc.flags import parser_for
-from nanomrc.runs.request import Request
+from nanomrc.runs.request import Request, resolve
 from nanomrc.runs.run import State
 
 
 def parse(flags: list[str]) -> train.Settings:
     given = vars(parser_for(train.Settings).parse_args(flags))
-    s = train.settings_for(Request(given | {"seed": given.get("seed", [0])[0]}, {}, {}))
-    assert s
-    return s
+    request = Request(given | {"seed": given.get("seed", [0])[0]}, {}, {})
+    return resolve(request, train.Settings, train.PRESETS, model.HEADS)
 
 
 class Contender:

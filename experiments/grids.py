@@ -44,7 +44,7 @@ PRESETS = {
         Grid(("dream", "race"), WAN, f"{DREAM} {LAST}", with_dev=True),
     ],
     "albert": [
-        Grid(("multirc",), (*FOUR, "improved"), f"--mode mskdts --max-train 800 {BASE}"),
+        Grid(("multirc",), (*FOUR, "improved"), f"--mode mskdts --max-train 800 --lr 3e-5 {BASE}"),
         Grid(
             ("dream", "race"),
             ("duma", "duma-equal-steps", "multitask"),

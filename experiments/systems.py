@@ -90,7 +90,7 @@ def pipeline(contextual: bool) -> dict[str, Callable]:
 @dataclass(frozen=True)
 class System:
     flags: str = ""  # after the grid's own. The braces are filled in from the grid.
-    edits: dict[str, Callable] = field(default_factory=dict)  # in place of train.py's functions
+    edits: dict[str, Any] = field(default_factory=dict)  # in place of train.py's functions
     every_set: bool = False  # otherwise it trains on the target alone
 
 

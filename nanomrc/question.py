@@ -36,6 +36,10 @@ def plainly(text: str) -> str:
     return folded(unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY))
 
 
+def word_count(text: str) -> int:
+    return sum(map(str.isalpha, WORD.findall(text)))
+
+
 def sentences(text: str) -> list[str]:
     return [part.strip() for part in SENTENCE_END.split(text) if part.strip()]
 
@@ -70,7 +74,8 @@ class Question:
                 )
             if not text.isascii() and re.search("[\ud800-\udfff]", text):
                 raise InputError(f"{self.where}: {name} holds half of a Unicode surrogate pair")
-        if self.answer is not None and self.answer not in range(len(self.options)):
+        is_index = type(self.answer) is int and 0 <= self.answer < len(self.options)
+        if self.answer is not None and not is_index:
             raise InputError(f"{self.where}: the answer {self.answer!r:.40} is not an option")
 
     @property

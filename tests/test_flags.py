@@ -62,6 +62,6 @@ def test_an_unknown_encoding_is_refused(name, capsys):
         ("--mode mskdts --beta 1", 0),
     ],
 )
-def test_a_flag_that_does_nothing_is_named(flags, named, capsys):
-    parse(flags)
+def test_a_flag_that_does_nothing_is_named(flags, named, run_train, capsys):
+    run_train(*flags.split(), "--steps=1")
     assert capsys.readouterr().err.count("does nothing") == named

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 from graphlib import TopologicalSorter
+from pathlib import Path
 from textwrap import indent
 
 import pytest
@@ -53,12 +54,11 @@ assert kd_loss(torch.zeros(1, 2), torch.zeros(1, 2), 2) > 0
 
 
 def test_the_wheel_works_beside_a_users_own_data_model_and_train(tiny, tmp_path):
-    leave = shutil.ignore_patterns(".*", "build", "runs", "data", "albert", "wheels", "*.egg-info")
-    source, site, home = (
-        shutil.copytree(ROOT, tmp_path / "source", ignore=leave),
-        tmp_path / "site",
-        tmp_path / "home",
-    )
+    source, site, home = tmp_path / "source", tmp_path / "site", tmp_path / "home"
+    for folder in ("nanomrc", "tools"):
+        shutil.copytree(ROOT / folder, source / folder)
+    for file in filter(Path.is_file, ROOT.iterdir()):
+        shutil.copy(file, source)
     build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     with zipfile.ZipFile(*source.glob("dist/*.whl")) as wheel:

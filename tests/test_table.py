@@ -97,6 +97,7 @@ def lines(*labels, key="answer", options=("x", "y", "z")):
         (AB + rows("2,1,1", "2,1,2"), {"answers_from": 1}, [0, 1]),
         (AB + rows("2,1,1", "x,y,2"), {}, [0, 1]),
         (AB + rows("(A) x,(B) y,y", "A. x,B. y,B. y"), {}, [1, 1]),
+        ("question,A,B,Saved,Question type\nq,x,y,2020-01-05 10:30:00,one of a few", {}, [None]),
         (AB + rows("the,a,(A)"), {}, [0]),
         (AB + rows("the,a,A", "x,y,B"), {}, [0, 1]),
         (AB + "The passage.,,,,\n,q,x,y,B\n,q,x,y,A", {}, [1, 0]),
@@ -132,6 +133,9 @@ def test_what_an_answer_means(text, flags, expected, capsys):
         (AB + "One.,,,,\nTwo.,q,x,y,A", "row 2: has text that no question uses"),
         ("Reading,question,A,B\nBen is at home.,q,x,y", '--columns "passage=Reading"'),
         ("Ben is at home today.\nquestion,A,B\nq,x,y", "may be the passage.*--document"),
+        (lines(0) + '\n{"pasage": "Ben is at home.", "question": "q"}', "'pasage' may be the"),
+        ("Tale,Ask,A,B,C,Gold\np,q,x,y,z,A", "found no column.*--columns"),
+        ("Which one opens it?,key,lock,door,A", "no header row"),
         ("Passage,question,A,B\n1,q,x,y", "'Passage' may be the passage"),
         ("Who is it?\nA. Ben\nB. Anna\nANSWER: A", "is plain text, not a table; save it as CSV"),
         (ABC + rows("x,y,z,A", "x,y,y"), "row 3: lacks a cell"),
@@ -279,6 +283,11 @@ def test_a_merged_cell_may_hide_no_option():
     assert meaning(parse(content, "a.xlsx")) == [("The passage.", "q", ["x", "y"], 0)]
     with pytest.raises(InputError, match="row 3: cell E3 is hidden in a merged cell"):
         parse(workbook(*table, change=lambda sheet: sheet.merge_cells("D3:E3")), "a.xlsx")
+
+
+def test_a_workbook_with_no_answers_yet_may_have_numbers_as_options():
+    content = workbook(ABC.strip().split(","), ["p", "q", 2, 5, 1])
+    assert meaning(parse(content, "a.xlsx")) == [("p", "q", ["2", "5", "1"], None)]
 
 
 def test_a_far_empty_cell_makes_no_rows():

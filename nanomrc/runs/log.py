@@ -28,11 +28,11 @@ class Log:
         self.file, self.system, self.bar = file, "", tqdm(disable=True)
         self.backlog = 1 if on_cpu else 20  # reading a loss waits for the GPU, so do it seldom
         self.unwritten: list[tuple[dict[str, Any], dict[str, Tensor]]] = []
-        self.has_stepped, self.began, self.steps = False, 0.0, 0
+        self.has_stepped, self.began, self.first, self.steps = False, 0.0, 0, 0
 
     def start(self, system: str, step: int, steps: int) -> None:
         self.bar.close()
-        self.system, self.steps = system, steps
+        self.system, self.first, self.steps = system, step, steps
         self.bar = tqdm(desc=system, total=steps, initial=step, unit="step", smoothing=0)
 
     def write(self, **row: Any) -> None:
@@ -48,9 +48,9 @@ class Log:
             self.flush()
         self.has_stepped = True
         self.bar.update()
-        if (taken := self.bar.n - self.bar.initial) == 1:  # the first step is slower
+        if step == self.first + 1:  # the first step is slower
             self.began = time.time()
-        elif taken == 4:
+        elif step == self.first + 4:
             minutes = (time.time() - self.began) / 3 * (self.steps - step) / 60
             left = f"about {minutes:,.0f} minutes" if minutes > 1.5 else "a minute or less"
             tqdm.write(f"{self.system}: {left} of training to go; --max-train N shortens a run")

@@ -5,6 +5,7 @@ import json
 import subprocess
 import zlib
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from nanomrc.errors import InputError
 from nanomrc.files import read_json
 from nanomrc.flags import FileFlags, dashed
 from nanomrc.pretrained import hub
+from nanomrc.runs.folder import FORMAT_VERSION
 from nanomrc.sets.sources import Corpus
 
 # Paths may move, so what these flags bring is compared by its content.
@@ -39,6 +41,7 @@ def checksums(settings: dict[str, Any]) -> dict[str, int]:
     return {name: zlib.crc32(json.dumps(settings[name]).encode()) for name in sorted(names)}
 
 
+@cache  # an edit on disk does not change the code that is running
 def code() -> dict[str, Any]:
     """The commit and whether its source was edited, if this is a clone; and a digest of that."""
     package = Path(__file__).parents[1]
@@ -47,13 +50,27 @@ def code() -> dict[str, Any]:
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
     def git(*words: str) -> str:
-        return subprocess.check_output(["git", *words], cwd=clone, text=True).strip()
+        done = subprocess.run(["git", *words], cwd=clone, capture_output=True, check=True)
+        return done.stdout.decode().strip()
 
     with suppress(OSError, subprocess.CalledProcessError):
         if (clone / ".git").exists():
             edited = git("status", "--porcelain", "-uno", "--", ":(glob)*.py", "nanomrc")
             return {"commit": git("rev-parse", "HEAD"), "edited": bool(edited), "digest": digest}
     return {"commit": None, "edited": None, "digest": digest}
+
+
+def make(
+    command: str, settings: dict, sets: list[Corpus], trained: set[str], rules: int, began: dict
+) -> dict[str, Any]:
+    """`rules` is the format version that chose its questions; `began`, the record it resumes."""
+    record = dict(format_version=FORMAT_VERSION, command=command, settings=settings, rules=rules)
+    record |= dict(
+        checksums=checksums(settings), fingerprints=fingerprints(settings["model"], sets)
+    )
+    if began:
+        check_content(f"{settings['out']}: cannot resume", began, record)
+    return record | dict(code=code(), trained_on=" ".join(sorted(trained)))
 
 
 def check_settings(what: str, was: dict[str, Any], now: dict[str, Any], free: set[str]) -> None:

@@ -1,15 +1,17 @@
 """From the flags to the runs that they ask for: one for each seed, new or resumed."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nanomrc import parallel
 from nanomrc.errors import InputError
 from nanomrc.files import write_json
+from nanomrc.runs import checkpoint
 from nanomrc.runs import folder as names
-from nanomrc.runs.folder import FORMAT_VERSION, RECORD, RESULTS, SEEDS, read_record, seed_runs
+from nanomrc.runs.folder import FORMAT_VERSION, RECORD, SEEDS, read_record, seed_runs
 from nanomrc.runs.record import BY_CONTENT, FREE, check_settings, checksums
 
 
@@ -34,6 +36,8 @@ def requests(given: dict[str, Any]) -> Iterator[Request]:
         raise InputError(f"{folder}: {cause if (folder / names.LOG).exists() else 'holds no run'}")
     if not first:
         names.check_unused(folder)
+        runs = {}
+        parallel.once((folder / SEEDS).unlink)(missing_ok=True)  # of a start that came to nothing
 
     reused = seed_runs(Path(given["reuse"])) if "reuse" in given else {}
     seeds = list(dict.fromkeys([*runs, *seeds])) or list(reused)
@@ -63,16 +67,25 @@ def saved_settings(run: Path, record: dict[str, Any]) -> dict[str, Any]:
     return record["settings"]
 
 
-def needs_work(request: Request, given: dict[str, Any], defaults: dict[str, Any]) -> bool:
-    """Refuses flags that differ from a resumed run's. A finished one may need its data compared."""
-    is_finished = "accuracy" in request.began
-    can_compare = not request.began or "fingerprints" in request.began
-    free = FREE | (BY_CONTENT if can_compare else set())
-    free |= {name for name in ("init", "reuse") if request.saved.get(name) and can_compare}
-    if request.saved:
-        check_settings(f"{given['out']}: cannot resume", defaults | request.saved, given, free)
-    return not is_finished or (can_compare and bool(BY_CONTENT & given.keys()))
-
-
-def say_finished(run: str) -> None:
-    print(f"{run}: this run has already finished; its figures are in {RESULTS}.")
+def resolve(request: Request, kind: type, presets: dict, heads: Collection[str]) -> Any:
+    """Its settings: the preset's, then a resumed run's own, then the flags. None if it is done."""
+    given, saved, began = request
+    given = given | checkpoint.settings_from(given, heads)
+    chosen = {"mode": "multitask", "preset": "quick"} | given | saved
+    if (row := (chosen["mode"], chosen["preset"])) not in presets:
+        raise InputError("--mode {} has no --preset {}".format(*row))
+    values = asdict(kind(**presets[row]))
+    if row == ("multitask", "paper") and len(given.get("data", [])) == 1:
+        values["eval_every"] = 100  # Wan's interval for DREAM alone
+    if "max_passage" in given:
+        values["prefer_passage"] = 0
+    can_compare = not began or "fingerprints" in began  # by content, once the data is read
+    if saved:
+        paths = BY_CONTENT | {name for name in ("init", "reuse") if saved.get(name)}
+        free = FREE | paths if can_compare else FREE
+        check_settings(f"{given['out']}: cannot resume", values | saved, given, free)
+    if "accuracy" in began and not (can_compare and BY_CONTENT & given.keys()):
+        return None
+    if not (values | saved | given)["data"]:
+        raise InputError("--preset paper needs --data for mskdts: a folder with ReCO, for one")
+    return kind(**{name: (saved | given).get(name, value) for name, value in values.items()})

@@ -35,7 +35,7 @@ from nanomrc.runs.folder import (
     seed_runs,
 )
 from nanomrc.runs.log import Log, read_rows
-from nanomrc.runs.record import BY_CONTENT, FREE, check_content, check_settings, checksums, code
+from nanomrc.runs.record import BY_CONTENT, FREE, check_content, check_settings
 from nanomrc.runs.stopping import STOP
 
 REUSED = ("teacher", "student", "control")
@@ -57,9 +57,7 @@ class Run:
 
     def __init__(self, record: dict[str, Any], began: dict[str, Any], hardware: Hardware) -> None:
         self.folder, self.began, self.hardware = Path(record["settings"]["out"]), began, hardware
-        self.record: dict[str, Any] = {"format_version": FORMAT_VERSION} | record
-        self.record |= dict(checksums=checksums(record["settings"]), code=code())
-        self.record["arithmetic"] = f"{hardware}, --micro-tokens {hardware.micro_tokens}"
+        self.record = record | {"arithmetic": f"{hardware}, --micro-tokens {hardware.micro_tokens}"}
         self.started, self.lock = time.time(), FileLock(self.folder / LOCK, timeout=0)
         self.log = Log(self.folder / LOG, hardware.device.type == "cpu")
         self.states: dict[str, State] = defaultdict(State)  # by system
@@ -129,7 +127,8 @@ class Run:
             warn(f"the run began on {was}, not {now}; it may not match an unbroken one bit for bit")
         first = self.began.get("code", self.record["code"])
         if first != self.record["code"]:  # no one commit made this run
-            self.record["code"] |= {"edited": True, "began_with": first.get("began_with", first)}
+            mixed = {"edited": True, "began_with": first.get("began_with", first)}
+            self.record["code"] = self.record["code"] | mixed
         self.record |= {"command": self.began["command"], "arithmetic": was}
 
     def rewind(self) -> None:

@@ -5,9 +5,10 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
+from statistics import median
 
 from nanomrc.errors import InputError
-from nanomrc.question import MAX_CHARACTERS, WORD
+from nanomrc.question import MAX_CHARACTERS, word_count
 from nanomrc.sets.answers import ways_to_read
 from nanomrc.sets.columns import NAMES, OPTION, Hints, is_known, option_columns, plain
 
@@ -39,6 +40,14 @@ def ends_in_answer(cells: list[str]) -> bool:
     return any(cell and ways_to_read(cell, cells[:i]) for i, cell in enumerate(cells) if i > 2)
 
 
+def is_a_question(cells: list[str]) -> bool:
+    """Whether a first row with no headings that we know is a question, and not a header."""
+    is_prose = any(word_count(cell) > 3 or cell.endswith(("?", "？")) for cell in cells)
+    has_letters = sum(bool(OPTION.fullmatch(plain(cell))) for cell in cells) > 1
+    is_headed = any(plain(cell).startswith("question") for cell in cells)
+    return not is_headed and (is_prose or (ends_in_answer(cells) and not has_letters))
+
+
 def find_header(text: str, hints: Hints) -> tuple[int, str] | None:
     """Its line, from 0, and the mark that parts its cells."""
     lines = enumerate(islice(io.StringIO(text), TITLE_LINES))
@@ -50,8 +59,9 @@ def from_text(text: str, file: str, hints: Hints) -> tuple[list, list[str]]:
     lines = io.StringIO(text).readlines()
     top, mark = find_header(text, hints) or (0, max(",;\t|", key=lines[0].count))
     above, lines = lines[:top], lines[top:]
-    marks = {line.count(mark) for line in lines if line.strip()}
-    if not is_header(lines[0].split(mark), hints) and min(marks) < 2:
+    counts = [line.count(mark) for line in lines if line.strip()]
+    marks = set(counts)
+    if not is_header(lines[0].split(mark), hints) and median(counts) < 2:
         raise InputError(f"{file}: is plain text, not a table; {SAVE_AS}")
     rows: Rows = {}
     spaced, start = set(), 0
@@ -64,8 +74,8 @@ def from_text(text: str, file: str, hints: Hints) -> tuple[list, list[str]]:
                 if len(marks) == 1 or ends_in_answer([x.strip() for x in taken[0].split(mark)]):
                     raise csv.Error
             rows[number := top + len(rows) + 1] = dict(enumerate(map(str.strip, cells)))
-            unquoted = re.sub('"[^"]*"', "x", "".join(taken))
-            if mark == "," and re.search(r"\S, \w", unquoted) and re.search(r",\w", unquoted):
+            unquoted = re.sub('"[^"]*"', '"', "".join(taken)) if mark == "," else ""
+            if 0 < len(re.findall(r", \w", unquoted)) < len(re.findall(r",\w", unquoted)):
                 spaced.add(number)
     except csv.Error as error:
         if mark != "\t" or len(marks) > 1:
@@ -90,6 +100,8 @@ def from_workbook(tables: dict[str, Rows], file: str, hints: Hints) -> tuple[lis
         raise InputError(f"{file}: the sheets {list(tops)} each hold questions; save them apart")
     title = next(iter(tops or tables))
     table = {n: tables[title].pop(n) for n in list(tables[title]) if n >= tops.get(title, 0)}
+    last = max(map(max, table.values()), default=0)  # so that no row is taken for a short one
+    table = {number: row | {last: row.get(last, "")} for number, row in table.items()}
     others = [text for rows in tables.values() for row in rows.values() for text in row.values()]
     return list(records(table, file, hints, set())) if table else [], others
 
@@ -101,8 +113,7 @@ def records(rows: Rows, file: str, hints: Hints, spaced: set[int]) -> Iterator[t
     texts, names = list(headings.values()), [*map(plain, headings.values())]
     place = hints.renamed(dict(zip(names, headings)))
     roles = {place[name]: role for role in NAMES for name in NAMES[role] if name in place}
-    is_long = any(len(WORD.findall(text)) > 4 for text in texts)
-    if not roles and (is_long or ends_in_answer(texts)):
+    if not is_header(texts, hints) and is_a_question(texts):
         raise InputError(f"{where}: holds text, so this table has no header row; {SAVE_AS}")
     if twice := [name for name in names if is_known(name) and names.count(name) > 1]:
         raise InputError(f"{where}: the header has the column {twice[0]!r} twice")

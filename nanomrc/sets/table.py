@@ -7,12 +7,14 @@ from string import ascii_lowercase
 from typing import Any
 
 from nanomrc.errors import InputError
-from nanomrc.question import WORD, Question, as_text
+from nanomrc.question import Question, as_text, word_count
 from nanomrc.sets.answers import Cell, agreed, read_columns, ways_to_read, without_letters
 from nanomrc.sets.columns import NAMES, Hints, is_known, option_columns, plain
 from nanomrc.sets.public import race_level
 
-ASIDES = re.compile("explanation|feedback|hint|note|comment|rationale|fact1|topic|title|source")
+# Columns of prose that quiz tools export, and that are no passage.
+ASIDES = "explanation|feedback|hint|note|comment|rationale"
+ASIDES += "|fact1|concept|topic|title|source|categor|type|subject"
 
 
 def as_list(cell: Any) -> tuple[list, list[str]] | None:
@@ -137,19 +139,23 @@ class Table:
                 f"{[*self.headings.values()]!r:.300}. Name yours, as in --columns "
                 "passage=story,question=ask,A=left,B=right,answer=gold"
             )
-        if self.candidates("passage") or "passage" in self.named or self.hints.document:
+        passages = self.candidates("passage")
+        bare = [row for row in self.rows if row.keys().isdisjoint(passages)]
+        if not bare or "passage" in self.named or self.hints.document:
             return
         none = "If there is no passage, say --columns passage="
         for name, heading in self.headings.items():
-            texts = [x for x in map(str, self.column(name)) if not re.search("://|^{", x)]
-            is_prose = not is_known(name) and any(len(WORD.findall(x)) > 3 for x in texts)
-            if (is_prose and not ASIDES.search(name)) or (name in NAMES["passage"] and any(texts)):
+            texts = [x for row in bare if not re.search("://|^{", x := str(row.get(name) or ""))]
+            is_prose = not is_known(name) and any(word_count(x) > 3 for x in texts)
+            if (is_prose and not re.search(ASIDES, name)) or (
+                name in NAMES["passage"] and any(texts)
+            ):
                 remedy = f'if it is, say --columns "passage={heading}". {none}'
                 raise InputError(
                     f"{self.file}: the column {heading!r} may be the passage; {remedy}"
                 )
         for text in self.above or []:
-            if len(WORD.findall(text)) > (4 if re.search(r"[.。](?!\d)", text) else 11):
+            if word_count(text) > (3 if re.search(r"[.。](?!\d)", text) else 11):
                 remedy = f"if it is, save it as a text file for --document. {none}"
                 raise InputError(f"{self.file}: {text!r:.60} may be the passage; {remedy}")
 
@@ -168,7 +174,9 @@ class Table:
         drafts = {}
         for i in (i for i, is_question in enumerate(asks) if is_question):
             row, place, name = self.rows[i], self.places[i], ids[i]
-            if asked[i] == "" and (self.above is not None or self.used["question"] not in row):
+            if asked[i] == "" and (
+                self.above is not None or row.get(self.used["question"]) is None
+            ):
                 raise InputError(f"{place}: the question is empty")
             options, labels = self.options(row, place)
             level = race_level(row.get("exampleid"), self.file) if "article" in row else ""
