@@ -1,15 +1,30 @@
-"""Four functions to write. `python -m classroom.start` puts your own copy in work/."""
+"""Five functions to write. `python -m classroom.start` puts your own copy in work/."""
+
+from collections.abc import Callable
 
 from torch import Tensor
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, real: Tensor) -> Tensor:
-    """softmax(Q Kᵀ / √d) V for q (T, d) and k, v (J, d). Only `real` (J,) keys may be read."""
+    """softmax(Q Kᵀ / √d) V for q (…, T, d) and k, v (…, J, d).
+
+    `real` is (…, 1, J) or (…, T, J), and False for the keys that may not be read.
+    """
     raise NotImplementedError
 
 
 def masked_mean(x: Tensor, real: Tensor) -> Tensor:
-    """The mean of x (B, T, H) over the tokens where `real` (B, T) is True: (B, H)."""
+    """The mean of x (…, T, H) over the tokens where `real` (…, T) is True: (…, H)."""
+    raise NotImplementedError
+
+
+def duma(
+    read: Callable, passage: Tensor, in_passage: Tensor, query: Tensor, in_query: Tensor
+) -> Tensor:
+    """Lesson 3's features (…, 2H), from states (…, P, H) and (…, Q, H) and their masks.
+
+    `read(x, y, in_y)` is the multi-head attention in which x reads the real tokens of y.
+    """
     raise NotImplementedError
 
 

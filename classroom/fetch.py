@@ -10,19 +10,25 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from nanomrc import datasets, hub, storage
+from nanomrc import files
 from nanomrc.errors import InputError, one_line_errors
+from nanomrc.pretrained import hub
+from nanomrc.sets import downloads, sources
 
-MODEL = "albert/albert-base-v2"
+MODELS = {  # the default model, and that of --preset tiny
+    "albert/albert-base-v2": ["spiece.model"],
+    "cross-encoder/ms-marco-TinyBERT-L2-v2": ["vocab.txt", "tokenizer_config.json"],
+}
+INSTALL = 'pip install --no-index --find-links wheels -e ".[plot]" pytest'
 
 
-def fetch_model() -> None:
+def fetch_model(model: str, vocabulary: list[str]) -> None:
     """A folder of the model's name is used in place of the download, so no command changes."""
-    if not Path(MODEL).is_dir():
-        partial = Path(f"{MODEL}.partial")
-        for name in ("config.json", "spiece.model", "model.safetensors"):
-            storage.write_bytes(partial / name, hub.find(MODEL, name).read_bytes())
-        partial.rename(MODEL)
+    if not Path(model).is_dir():
+        partial = Path(f"{model}.partial")
+        for name in ("config.json", *vocabulary, "model.safetensors"):
+            files.write_bytes(partial / name, hub.find(model, name).read_bytes())
+        partial.rename(model)
 
 
 @one_line_errors()
@@ -30,20 +36,27 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         "python -m classroom.fetch", description=__doc__, allow_abbrev=False
     )
-    parser.add_argument(
-        "--data", action="append", default=[], choices=datasets.PUBLIC, help="also this, into data/"
+    add, about = parser.add_argument, "also this, beside dream and multirc"
+    add(
+        "--data",
+        action="append",
+        default=["dream", "multirc"],
+        choices=downloads.PUBLIC,
+        help=about,
     )
     args, for_pip = parser.parse_known_args(argv)
     if not Path("train.py").is_file():
         raise InputError("run this in the project's folder")
-    fetch_model()
-    for name in args.data:
-        shutil.copytree(datasets.fetch(name), Path("data", name), dirs_exist_ok=True)
-    wanted = [".[plot]", "pytest", f"torch=={version('torch').partition('+')[0]}", *for_pip]
+    for model, vocabulary in MODELS.items():
+        fetch_model(model, vocabulary)
+    for name in (name for name in args.data if not Path(name).is_dir()):  # and so is a set's
+        shutil.copytree(downloads.fetch(name, lambda f: sources.load(str(f)).splits), name)
+    torch = f"torch=={version('torch').partition('+')[0]}"
+    wanted = [".[plot]", "pytest", "setuptools>=77", torch, *for_pip]
     if subprocess.run([sys.executable, "-m", "pip", "wheel", "-w", "wheels", *wanted]).returncode:
         raise InputError("pip could not fetch the packages; its reason is above")
     print("\nCopy this folder to each laptop, and there run:")
-    print('pip install --no-index --find-links wheels "nanomrc[plot]" pytest')
+    print(INSTALL)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Draw the lessons' pictures into docs/pictures. Two of them come from lesson 1's run."""
+"""Draw the lessons' pictures into docs/pictures. One of them comes from lesson 1's run."""
 
 import argparse
 from dataclasses import replace
@@ -10,45 +10,21 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-import nanomrc
 from albert import Albert, Config
 from data import sample_batches
 from distill import Discriminator, afl_loss
 from experiments import rows
-from nanomrc import explain, plots, questions, storage
+from nanomrc import files
 from nanomrc.errors import one_line_errors
-from nanomrc.plots import BLUE, COLOURS, canvas, svg
+from nanomrc.show import plots
+from nanomrc.show.plots import BLUE, COLOURS, canvas, svg
 
 
 def floors(run: Path) -> bytes:
-    found = storage.read_json(run / "results.json")
+    found = files.read_json(run / "results.json")
     reader = {"ALBERT with DUMA": found["accuracy"]["multitask"]["dev"]}
     floors = {f"floor: {name}": x for name, x in found["floors"]["dev"].items()}
     return plots.accuracies("generated dev questions", reader, floors, found["n"]["dev"])
-
-
-@svg
-def co_attention(run: Path) -> Figure:
-    trained, figure = nanomrc.load(run, precision="fp32"), Figure((9, 4.6))
-    passage = "Emma is at the bank. Oscar is at the beach. Nina is at the school."
-    reader, layout, hardware = trained.reader, trained.saved.layout, trained.hardware
-    tops, bottoms = figure.subplots(2, 2, sharey="row")
-    for option, (name, top, bottom) in enumerate(zip(["Emma", "Oscar"], tops, bottoms)):
-        q = questions.typed((passage, f"Where is {name}?", ["bank", "beach", "school"]), name)
-        words, _, (_, read) = explain.co_attention(reader, layout, layout(q), option, hardware)
-        top.bar(range(len(words)), read.mean(1), color=BLUE)
-        top.axhline(1 / len(words), color="#555555", linestyle=":")
-        top.set_xticks(range(len(words)), words, rotation=90)
-        top.set_title(f"{q.question} {q.options[option]}")
-        sentences, falls = zip(*explain.leave_each_out(reader, layout, q, hardware))
-        bottom.bar(
-            [s.replace(" at ", " at\n") for s in sentences], falls, color=COLOURS["distilled"]
-        )
-    tops[0].set_ylabel("share of attention\n(dotted: even)")
-    bottoms[0].set_ylabel("fall in the answer's\nprobability without it")
-    for axes in (tops[0], bottoms[0]):
-        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    return figure
 
 
 @svg
@@ -149,9 +125,8 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     found = {draw.__name__: draw() for draw in (sizes, sampling, temperature, game, gain)}
     found["floors"] = floors(args.run)
-    found["co-attention"] = co_attention(args.run)
     for name, picture in found.items():
-        storage.write_bytes(args.out / f"{name}.svg", picture)
+        files.write_bytes(args.out / f"{name}.svg", picture)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,26 @@
 """The lessons, exercises and notebook, word for word, with a tiny model in ALBERT's place."""
 
 import importlib
-import json
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 import textwrap
 from functools import reduce
 from pathlib import Path
 from xml.etree import ElementTree
 
+import nbclient
+import nbformat
 import pytest
-from conftest import REAL_MODEL
+from conftest import REAL_MODEL, read_jsonl
 
-from classroom import fetch, solutions, test_exercises
-from nanomrc import datasets, hub, report
+import train
+from classroom import fetch, mine, solutions, test_exercises
+from nanomrc.pretrained import hub
+from nanomrc.sets import downloads
+from nanomrc.show import report
 
 ROOT = Path(__file__).parents[1]
 LESSONS = ROOT / "docs" / "lessons"
@@ -28,9 +33,17 @@ def blocks(page, kind):
 
 @pytest.fixture
 def room(tiny, colours, tmp_path, monkeypatch):
-    shutil.copytree(tiny, tmp_path / REAL_MODEL)
-    shutil.copytree(colours, tmp_path / "dream")
+    """A clone as `classroom.fetch` leaves it, with tiny models and sets."""
+    for model in fetch.MODELS:
+        shutil.copytree(tiny, tmp_path / model)
+    for name in ("dream", "multirc"):
+        shutil.copytree(colours, tmp_path / name)
+    (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    for name in ("work", "work.exercises"):
+        sys.modules.pop(name, None)
 
 
 def run_command(command):
@@ -40,7 +53,10 @@ def run_command(command):
 
 
 def test_every_command_and_program_of_the_lab_and_lessons_runs(room, pictures, capsys, monkeypatch):
-    monkeypatch.setattr(report, "write_page", lambda *_: None)  # drawing it is slow
+    monkeypatch.setattr(report, "write", lambda *_: None)  # drawing it is slow
+    for row, preset in train.PRESETS.items():
+        monkeypatch.setitem(train.PRESETS, row, preset | {"epochs": 0.1})
+    shutil.copy(solutions.__file__, "work/exercises.py")
     pages = [ROOT / "docs" / "lab.md", *sorted(LESSONS.glob("[0-9]*.md")), LESSONS / "exercises.md"]
     done = set()
     assert len(pages) == 9
@@ -73,14 +89,39 @@ def test_quoted_code_is_the_sources(page):
         assert any(f"\n{textwrap.indent(code, ' ' * n)}" in source for n in range(0, 24, 4)), quote
 
 
-def test_the_notebook_follows_the_lab(room, capsys):
-    notebook = json.loads((ROOT / "classroom" / "notebook.ipynb").read_bytes())
-    names = {}
-    for cell in notebook["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), names)
-    assert capsys.readouterr().out.count("The first is better") == 3
-    assert "&lt;h1&gt;nanoMRC: mskdts" in names["Report"]("runs/distil")._repr_html_()
+def test_the_notebook_runs_as_jupyter_runs_it_on_the_students_own_code(room, monkeypatch):
+    for path in ROOT.glob("*.py"):
+        shutil.copy(path, room)
+    shutil.copytree(ROOT / "nanomrc", room / "nanomrc")
+    edited = (room / "train.py").read_text("utf-8").replace("epochs=1,", "epochs=0.05,")
+    edited = edited.replace("report.write(run, outcome)", "print('my own edit')")
+    (room / "train.py").write_text(edited, "utf-8")
+    (room / "classroom").mkdir()
+    notebook = nbformat.read(ROOT / "classroom" / "notebook.ipynb", 4)
+    saved = "".join(out.text for cell in notebook.cells for out in cell.get("outputs", []))
+    assert saved.count("The first is better: holds") == 2
+
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(room / "empty"))
+    nbclient.NotebookClient(
+        notebook, resources={"metadata": {"path": room / "classroom"}}
+    ).execute()
+    shown = "".join(out.text for cell in notebook.cells for out in cell.get("outputs", []))
+    assert shown.count("The first is better") == 3 and shown.count("my own edit") == 7
+
+
+def test_a_students_functions_are_what_trains(room, capsys):
+    source = Path(solutions.__file__).read_text("utf-8")
+    Path("work/exercises.py").write_text(source, "utf-8")
+    yours, used = importlib.import_module("work.exercises"), set()
+    for name in mine.replacements(yours):
+        real = getattr(yours, name)
+        setattr(yours, name, lambda *args, f=real: used.add(f.__name__) or f(*args))
+    mine.main(["--steps=2", "--precision=fp32"])
+    assert len(used) == 5 and capsys.readouterr().out.count("%, ours ") == 4
+    logs = (read_jsonl(room / "runs/yours" / name / "log.jsonl") for name in ("mine", "ours"))
+    found, expected = ([row["loss"] for row in log if "loss" in row] for log in logs)
+    assert found == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_students_own_work_is_never_reset(room):
@@ -118,7 +159,7 @@ def test_the_equations_table_names_real_functions():
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             assert (target := page.parent / path if path else page).exists(), (page, path)
             if anchor:
@@ -129,16 +170,17 @@ def test_links_in_the_docs_lead_somewhere():
 
 def test_fetch_leaves_a_folder_that_needs_no_network(tiny, colours, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(fetch, "MODELS", {REAL_MODEL: ["spiece.model"]})
     with pytest.raises(SystemExit, match="in the project's folder"):
         fetch.main([])
     Path("train.py").touch()
     asked = []
     with monkeypatch.context() as patch:
-        patch.setattr(hub, "hf_hub_download", lambda model, name: tiny / name)
-        patch.setattr(datasets, "fetch", lambda name: colours)
+        patch.setattr(hub, "find", lambda model, name: tiny / name)
+        patch.setattr(downloads, "fetch", lambda name, read: colours)
         done = subprocess.CompletedProcess([], 0)
         patch.setattr(subprocess, "run", lambda command: asked.extend(command) or done)
-        fetch.main(["--data", "dream", "jupyterlab"])
+        fetch.main(["jupyterlab"])
     assert hub.find_weights(REAL_MODEL)[0].read_bytes() == (tiny / "model.safetensors").read_bytes()
-    assert Path("data/dream/dev.jsonl").is_file()
+    assert Path("multirc/dev.jsonl").is_file()
     assert {"wheel", ".[plot]", "jupyterlab"} <= set(asked)
