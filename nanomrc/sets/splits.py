@@ -61,7 +61,7 @@ def hold_out(source: str, questions: list[Question]) -> dict[str, list[Question]
     openings = {key: re.split("[.!?。！？]", key)[0].replace(" ", "")[:32] for key in keys}
     if len(openings) == 1:
         keys, shared = [q.digest(plainly) for q in questions], "They share the only passage"
-    elif 2 * max(Counter(openings.values()).values()) <= len(openings):  # or it is a preamble
+    elif max(Counter(openings.values()).values()) < max(2, len(openings) / 2):  # no preamble
         keys = [openings[key] for key in keys]
     draws = [int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) / 2**64 for key in keys]
     if len(ranked := sorted(set(draws))) < 2:
@@ -113,7 +113,6 @@ def choose(
 ) -> list[Corpus]:
     """Each set's train, then its other splits less all that is, or was before, `trained` on."""
     chosen, max_passage = list[Corpus](), limits.max_passage or 0
-
     for corpus in joined(sets):
         splits = dict(corpus.splits)
         for q in (q for split in ("all", "train", "dev") for q in splits.get(split, [])):
@@ -131,31 +130,30 @@ def choose(
         trained = trained.union(*(q.digests for q in train))
         is_subset = len(train) < len(splits["train"])
         chosen.append(replace(corpus, splits=splits | {"train": train}, is_subset=is_subset))
+    return [with_scored(corpus, corpus is chosen[0], encode, limits, trained) for corpus in chosen]
 
-    for i, corpus in enumerate(chosen):
-        splits, left_out, is_subset = {"train": corpus.splits["train"]}, {}, corpus.is_subset
-        most = cap(corpus, limits.max_eval, limits.public_eval)
-        for split in (
-            split for split in SPLITS[1 : 2 if limits.no_test else None] if split in corpus.splits
-        ):
-            new, size = untrained(corpus, split, trained), len(corpus.splits[split])
-            splits[split], left_out[split] = (
-                sample(new, encode, most, max_passage, 0),
-                size - len(new),
-            )
-            is_subset |= len(splits[split]) < sum(q.answer is not None for q in new)
-            print(f"{corpus.title(split)}: {len(splits[split]):,} of {size:,} questions")
-            if left_out[split]:
-                print(LEFT_OUT.format(left_out[split]))
-        for split in ("train",) if i else ("train", "dev"):
-            if not splits[split]:
-                cause = f"--max-passage {max_passage} leaves nothing"
-                if left_out.get(split):
-                    cause = "its questions were trained on, so none is left to score; add new ones"
-                raise InputError(f"{corpus.title(split)}: {cause}")
-        splits = {split: questions for split, questions in splits.items() if questions}
-        chosen[i] = replace(corpus, splits=splits, left_out=left_out, is_subset=is_subset)
-    return chosen
+
+def with_scored(
+    corpus: Corpus, is_target: bool, encode: Callable, limits: Limits, trained: set[str]
+) -> Corpus:
+    splits, left_out, is_subset = {"train": corpus.splits["train"]}, {}, corpus.is_subset
+    most = cap(corpus, limits.max_eval, limits.public_eval)
+    for split in filter(corpus.splits.get, ["dev"] if limits.no_test else SPLITS[1:]):
+        new, size = untrained(corpus, split, trained), len(corpus.splits[split])
+        splits[split] = sample(new, encode, most, limits.max_passage or 0, prefer=0)
+        is_subset |= len(splits[split]) < sum(q.answer is not None for q in new)
+        print(f"{corpus.title(split)}: {len(splits[split]):,} of {size:,} questions")
+        if len(new) < size:
+            left_out[split] = size - len(new)
+            print(LEFT_OUT.format(left_out[split]))
+    for split in ("train", "dev") if is_target else ("train",):
+        if not splits[split]:
+            cause = f"--max-passage {limits.max_passage} leaves nothing"
+            if split in left_out:
+                cause = "its questions were trained on, so none is left to score; add new ones"
+            raise InputError(f"{corpus.title(split)}: {cause}")
+    splits = {split: questions for split, questions in splits.items() if questions}
+    return replace(corpus, splits=splits, left_out=left_out, is_subset=is_subset)
 
 
 def check_evidence(corpus: Corpus) -> None:
