@@ -60,8 +60,9 @@ class Settings(flags.FileFlags, flags.HardwareFlags):
     preset: str = flag(
         "quick",
         "quick (default): generated questions, in minutes; tiny: a two-layer encoder on real text, "
-        "to try ideas; fast: ALBERT on real dialogues; paper: the papers' settings, for a GPU",
-        choices=["quick", "tiny", "fast", "paper"],
+        "to try ideas; fast: ALBERT on real dialogues; strong: the same with RACE, in hours; "
+        "paper: the papers' settings, for a GPU",
+        choices=["quick", "tiny", "fast", "strong", "paper"],
     )
     model: str = flag("", "a pretrained ALBERT or BERT: a Hugging Face name, or a folder")
     init: str | None = flag(None, "start from this trained reader, head and all", metavar="RUN")
@@ -133,6 +134,7 @@ class Settings(flags.FileFlags, flags.HardwareFlags):
     disc_passes: int = 0
     public_train: int = 0  # --max-train and --max-eval for the public sets, unless those are given
     public_eval: int = 0
+    other_eval: int = 0  # in place of public_eval, for every set but the target
     prefer_passage: int = 0  # in training, take passages of up to so many tokens first
     zero_classifier: bool = False
     head_boost: float = 1.0  # the head's learning rate, over the encoder's
@@ -186,11 +188,17 @@ TINY_WAN = dict(data=["dream"], head="one-pass", batch_size=16)
 FAST = dict(data=["dream"], head="one-pass", batch_size=16, dropout=0.0, public_eval=400)
 FAST |= dict(public_train=3600, prefer_passage=80, zero_classifier=True, head_boost=10.0)
 
+# Ours, for the best reader that two cores can train in two hours. It takes all of DREAM, and about
+# as many of RACE's questions, those with the shortest passages.
+STRONG = dict(data=["dream", "race"], public_train=6400, epochs=2, lr=2.5e-5)
+STRONG |= dict(public_eval=0, other_eval=1000)
+
 PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ("multitask", "paper"): WAN,
     ("multitask", "quick"): WAN | QUICK | QUICK_WAN,
     ("multitask", "tiny"): WAN | QUICK | TINY | TINY_WAN,
     ("multitask", "fast"): WAN | QUICK | FAST,
+    ("multitask", "strong"): WAN | QUICK | FAST | STRONG,
     ("mskdts", "paper"): YU,
     ("mskdts", "quick"): YU | QUICK | QUICK_D | QUICK_YU,
     ("mskdts", "tiny"): YU | QUICK | QUICK_D | TINY | dict(data=["multirc"]),

@@ -45,10 +45,21 @@ def row(questions: list[Question], found: np.ndarray, base: np.ndarray, **about:
     return about | dict(n=len(found), accuracy=found.mean(), base=base.mean(), gain=str(gain))
 
 
+def drawn(dev: list[Question], count: int) -> list[Question]:
+    return random.Random(0).sample(dev, len(dev))[:count]
+
+
+def no_passage(trained: TrainedReader, args: argparse.Namespace) -> Iterator[Row]:
+    """The floor for `hidden`, on the same questions."""
+    questions = drawn(load(args.race, ["dev"]).splits["dev"], args.questions)
+    found = marks(trained, [replace(q, passage="") for q in questions])
+    yield dict(data="race", n=len(found), accuracy=found.mean())
+
+
 def among_others(trained: TrainedReader, args: argparse.Namespace) -> Iterator[Row]:
     """The base is the passage alone."""
     dev = load(args.race, ["dev"]).splits["dev"]
-    questions = random.Random(0).sample(dev, len(dev))[: args.questions]
+    questions = drawn(dev, args.questions)
     pool, alone = sorted({q.passage for q in dev}), marks(trained, questions)
     for others in args.others:
         found = marks(trained, hidden(questions, pool, others))
@@ -60,7 +71,7 @@ def a_little_long(trained: TrainedReader, args: argparse.Namespace) -> Iterator[
     for name in ("dream", "race"):
         dev = load(vars(args)[name], ["dev"]).splits["dev"]
         long = [q for q in dev if trained.layout(q).stretch]
-        questions = random.Random(0).sample(long, len(long))[: args.questions]
+        questions = drawn(long, args.questions)
         with patch.multiple(data, FOCUS=10**6, best_stretch=lambda *given: range(given[-1])):
             cut = marks(trained, questions)
         yield row(questions, marks(trained, questions), cut, data=name, of=len(long))
@@ -82,7 +93,7 @@ def cost(trained: TrainedReader, args: argparse.Namespace) -> Iterator[Row]:
         yield dict(characters=size, seconds=round(seconds, 2), megabytes=round(megabytes, 1))
 
 
-PARTS = {"hidden": among_others, "long": a_little_long, "cost": cost}
+PARTS = {"hidden": among_others, "none": no_passage, "long": a_little_long, "cost": cost}
 
 
 @one_line_errors()

@@ -137,6 +137,16 @@ def test_a_public_set_is_capped_and_scored_on_a_random_sample_as_published(tiny,
     assert len(chosen(tiny, "--data", dream, "--max-eval=0")[0].splits["dev"]) == 600
 
 
+def test_the_strong_preset_scores_all_of_its_target_and_a_sample_of_the_rest(
+    tiny, dream, monkeypatch
+):
+    preset = train.PRESETS["multitask", "strong"]
+    assert preset["public_train"] >= 6116  # all of DREAM
+    monkeypatch.setitem(preset, "other_eval", 50)
+    sets = chosen(tiny, "--preset=strong", "--data", dream, shutil.copytree(dream, f"{dream}2"))
+    assert [len(corpus.splits["dev"]) for corpus in sets] == [600, 50]
+
+
 def test_a_users_own_file_is_used_whole_unless_they_ask(tiny, tmp_path):
     file = write_jsonl(tmp_path / "quiz.jsonl", stories(range(1500)))
     assert sum(map(len, chosen(tiny, "--data", file)[0].splits.values())) == 1500

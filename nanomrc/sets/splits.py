@@ -27,6 +27,7 @@ class Limits(NamedTuple):
     prefer_passage: int
     public_train: int
     public_eval: int
+    other_eval: int
     no_test: bool
 
 
@@ -137,7 +138,8 @@ def with_scored(
     corpus: Corpus, is_target: bool, encode: Callable, limits: Limits, trained: set[str]
 ) -> Corpus:
     splits, left_out, is_subset = {"train": corpus.splits["train"]}, {}, corpus.is_subset
-    most = cap(corpus, limits.max_eval, limits.public_eval)
+    preset = limits.public_eval if is_target else limits.other_eval or limits.public_eval
+    most = cap(corpus, limits.max_eval, preset)
     for split in filter(corpus.splits.get, ["dev"] if limits.no_test else SPLITS[1:]):
         new, size = untrained(corpus, split, trained), len(corpus.splits[split])
         splits[split] = sample(new, encode, most, limits.max_passage or 0, prefer=0)
