@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch._dynamo.utils import counters
 
 from albert import Config
 from experiments import contenders, measure
@@ -41,17 +42,20 @@ def enter(name: str, flags: list[str], machine: Hardware) -> dict[str, list[Any]
 
 def warm_up(settings: dict[str, Any], questions: list[Question]) -> None:
     contender.configure(settings)
-    if contender.hardware.device.type == "cpu" and not settings.get("compile"):
+    if contender.hardware.device.type == "cpu":
         questions = questions[:2]  # a CPU has little to warm, and no time to spare
     take_turn(questions)
 
 
 def take_turn(questions: list[Question]) -> dict[str, float]:
+    """Any new shape may need compiling, which must not be timed. Such a turn is taken again."""
     examples, where = [contender.layout(q) for q in questions], contender.hardware.device
-    start = measure.clock(where)
+    compiled, start = counters["stats"]["unique_graphs"], measure.clock(where)
     contender.train(examples)
     trained = measure.clock(where)
     contender.accuracy(examples)
+    if counters["stats"]["unique_graphs"] > compiled:
+        return take_turn(questions)
     return {
         "seconds": trained - start,
         "scoring_seconds": measure.clock(where) - trained,

@@ -1,7 +1,6 @@
 """How well, and how fast, does a reader find its way in a long document? See docs/results.md."""
 
 import argparse
-import json
 import random
 import time
 import tracemalloc
@@ -15,7 +14,7 @@ import numpy as np
 import data
 import nanomrc
 from eval import TrainedReader, predict
-from experiments.rows import Row
+from experiments.rows import Row, append
 from nanomrc.errors import one_line_errors
 from nanomrc.question import Question
 from nanomrc.sets.sources import load
@@ -110,10 +109,7 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     trained = nanomrc.load(args.reader)
     for found in PARTS[args.part](trained, args):
-        line = json.dumps({"part": args.part, **found, "hardware": str(trained.hardware)})
-        print(line, flush=True)
-        with args.rows.open("a", encoding="utf-8") as file:
-            file.write(line + "\n")
+        append(args.rows, {"part": args.part, **found, "hardware": str(trained.hardware)})
 
 
 if __name__ == "__main__":

@@ -37,6 +37,13 @@ def write(path: Path, rows: list[Row]) -> None:
     files.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
 
 
+def append(path: Path, row: Row) -> None:
+    """One write for the row, so that runs side by side may share the file."""
+    print(line := json.dumps(row), flush=True)
+    with path.open("a", encoding="utf-8") as file:
+        file.write(line + "\n")
+
+
 def write_set(folder: Path, splits: dict[str, list[Row]]) -> None:
     """A converted data set, in a folder that must be new or empty."""
     if folder.exists() and any(folder.iterdir()):

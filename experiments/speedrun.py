@@ -21,7 +21,7 @@ from matplotlib.ticker import PercentFormatter
 import train
 from data import Example, sample_batches
 from experiments import contenders, measure
-from experiments.rows import Row, write
+from experiments.rows import Row, append, write
 from nanomrc import device, files
 from nanomrc.errors import InputError, one_line_errors
 from nanomrc.flags import HardwareFlags, add_flags
@@ -38,7 +38,9 @@ SYSTEMS = {  # train.py's flags, which give `transformers` its questions, batch 
 FIRST_SCORE, SCORE_EVERY = 2304, 1152  # questions. Scoring dev costs as much as training on 700.
 
 
-def enter(system: str, seed: int, args: argparse.Namespace) -> tuple[Any, list[Example]]:
+def enter(
+    system: str, seed: int, args: argparse.Namespace, *more: str
+) -> tuple[Any, list[Example]]:
     """A contender, and the questions that it may train on."""
     flags = [
         *SYSTEMS[system],
@@ -46,6 +48,7 @@ def enter(system: str, seed: int, args: argparse.Namespace) -> tuple[Any, list[E
         f"--seed={seed}",
         f"--data={args.data}",
         f"--model={args.model}",
+        *more,
     ]
     hardware = device.detect(args.device, args.precision, args.micro_tokens)
     contender = (contenders.Ours if system == "ours" else contenders.Best)(flags, hardware)
@@ -81,12 +84,19 @@ def race(system: str, seed: int, args: argparse.Namespace) -> Iterator[Row]:
     row: Row = dict(system=system, seed=seed, seconds=None, n=len(dev), curve=[])
     row |= dict(command=shlex.join(command), trained_on=str(contender.hardware))
     for point in scores(contender, examples, dev):
-        print(f"{system}, seed {seed}: {point}", flush=True)
         row |= point | dict(curve=[*row["curve"], point])
         yield row | dict(stopped=True)
         if point["accuracy"] >= GOAL:
             break
     yield row
+
+
+def trial(lr: float, args: argparse.Namespace) -> Row:
+    """A short run of `transformers`, on 800 short training questions. 1,000 others score it."""
+    contender, examples = enter("transformers", 1, args, f"--lr={lr}", "--max-train=1800")
+    cut = len(examples) * 800 // 1800
+    [point] = scores(contender, examples[:cut], examples[cut:])
+    return dict(lr=lr, **point, n=len(examples) - cut, trained_on=str(contender.hardware))
 
 
 def add_seconds(rows: list[Row], args: argparse.Namespace) -> None:
@@ -146,6 +156,7 @@ def main(argv: list[str] | None = None) -> None:
     add("--systems", nargs="+", choices=list(SYSTEMS), default=list(SYSTEMS))
     add("--seeds", nargs="+", type=int, default=[1, 2, 3])
     add("--time", type=int, metavar="SECONDS", help="train nothing; measure speeds for so long")
+    add("--rates", nargs="+", type=float, help="only try these learning rates for transformers")
     add("--data", default="dream", help="(default: dream)")
     add("--model", default="albert/albert-base-v2", help="(default: albert/albert-base-v2)")
     add(
@@ -158,6 +169,10 @@ def main(argv: list[str] | None = None) -> None:
     add("--picture", type=Path, default=RESULTS.parents[1] / "docs/pictures/speedrun.svg")
     add_flags(parser, HardwareFlags)
     args = parser.parse_args(argv)
+    if args.rates:
+        for lr in args.rates:
+            append(args.rows.with_stem(f"{args.rows.stem}-rates"), trial(lr, args))
+        return
     if args.time is not None:
         if not (rows := read(args.rows)):
             raise InputError(f"{args.rows}: has no rows to time; run without --time first")
@@ -169,8 +184,7 @@ def main(argv: list[str] | None = None) -> None:
         finished = [(r["system"], r["seed"]) for r in read(args.rows) if not r.get("stopped")]
         if (system, seed) not in finished:
             for row in race(system, seed, args):
-                with args.rows.open("a", encoding="utf-8") as file:  # seeds may run side by side
-                    file.write(json.dumps(row) + "\n")
+                append(args.rows, row)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,21 @@ def test_the_flop_formula_is_torchs_count(tiny, name):
     assert 0.93 < contender.flops(examples) / counter.get_total_flops() <= 1.01  # less the padding
 
 
+def test_a_turn_that_compiles_is_not_the_one_that_is_timed(tiny, monkeypatch):
+    contender, now = contenders.build("ours", [f"--model={tiny}"], CPU), [0]
+    layer = torch.compile(lambda x: x + 1, backend="eager")
+    costs = iter([100, 1])
+
+    def train(examples):
+        layer(torch.ones(2))
+        now[0] += next(costs)
+
+    monkeypatch.setattr(contender, "train", train)
+    monkeypatch.setattr(bench, "contender", contender, raising=False)
+    monkeypatch.setattr(bench.measure, "clock", lambda device: now[0])
+    assert bench.take_turn(ALIKE)["seconds"] == 1
+
+
 @pytest.fixture
 def in_one_process(monkeypatch):
     """Each contender keeps its own state, as it would in a process of its own."""

@@ -42,6 +42,21 @@ def test_timing_on_another_machine_keeps_the_first_machines_seconds(tiny, colour
     assert read_jsonl(tmp_path / "rows")[0]["seconds_elsewhere"] == {"a slide rule": 6.0}
 
 
+def test_a_trial_of_a_learning_rate_is_scored_on_training_questions_that_it_left_out(
+    tiny, colours, tmp_path, monkeypatch
+):
+    settings = {"micro_tokens": 999, "attention": "eager", "pad_to_multiple": 1, "compile": False}
+    (tmp_path / "tuning").write_text(json.dumps({"settings": settings}))
+    trained, scored, peer = [], [], speedrun.contenders.Best
+    monkeypatch.setattr(peer, "step", lambda _, batch: trained.extend(batch))
+    monkeypatch.setattr(peer, "accuracy", lambda self, dev: scored.extend(dev) or self.s.lr)
+    flags = [f"--{name}={tmp_path / name}" for name in ("tuning", "rows")]
+    speedrun.main([*flags, f"--model={tiny}", f"--data={colours}", "--rates", "0.25"])
+    [row] = read_jsonl(tmp_path / "rows-rates")
+    assert (row["lr"], row["accuracy"], row["n"]) == (0.25, 0.25, len(scored))
+    assert trained and scored and not {*trained} & {*scored}
+
+
 def test_timing_needs_rows(tmp_path):
     with pytest.raises(SystemExit, match="rows: has no rows to time"):
         speedrun.main([f"--rows={tmp_path / 'rows'}", "--time=0"])

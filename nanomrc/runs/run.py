@@ -57,7 +57,8 @@ class Run:
 
     def __init__(self, record: dict[str, Any], began: dict[str, Any], hardware: Hardware) -> None:
         self.folder, self.began, self.hardware = Path(record["settings"]["out"]), began, hardware
-        self.record = record | {"arithmetic": f"{hardware}, --micro-tokens {hardware.micro_tokens}"}
+        arithmetic = f"{hardware}, --micro-tokens {hardware.micro_tokens}"
+        self.record: dict[str, Any] = record | {"arithmetic": arithmetic}
         self.started, self.lock = time.time(), FileLock(self.folder / LOCK, timeout=0)
         self.log = Log(self.folder / LOG, hardware.device.type == "cpu")
         self.states: dict[str, State] = defaultdict(State)  # by system
