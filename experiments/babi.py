@@ -24,8 +24,10 @@ def questions(path: Path) -> Iterator[Row]:
             if not asked:
                 story[int(number)] = text
                 continue
-            word, support = asked
-            answer, evidence = OPTIONS.index(word), story[int(support)]
+            answer, support = asked
+            evidence = story[int(support)]
+            if answer not in OPTIONS:
+                raise ValueError(answer)
         except (ValueError, KeyError):
             raise InputError(
                 f"{path}, line {place}: not a numbered sentence, nor a question with a tab, "

@@ -34,16 +34,21 @@ def test_sentences(parts, between):
 
 
 def test_each_change_is_what_asking_without_the_sentence_gives(run, capsys):
-    def green(passage, *flags):
+    def percent(colour, passage, *flags):
         ask(run, passage, *flags)
         out = capsys.readouterr().out
-        return float(re.search(r"([\d.]+)%  green", out)[1]), out
+        return float(re.search(rf"([\d.]+)%  {colour}", out)[1]), out
 
-    whole, out = green("It is green. The bus was late.", "--explain")
-    assert out.startswith("Answer: green\n") and "matplotlib" in out
-    changes = [float(x) for x in re.findall(r"^ *([+-][\d.]+) ", out, re.MULTILINE)]
-    without = [green(rest)[0] - whole for rest in ("The bus was late.", "It is green.")]
-    assert changes == pytest.approx(without, abs=0.2) and changes[0] < -20
+    falls = []
+    for colour in ("red", "green"):  # without its sentence, the reader can keep only one of them
+        parts = [f"It is {colour}.", "The bus was late."]
+        whole, out = percent(colour, " ".join(parts), "--explain")
+        assert out.startswith(f"Answer: {colour}\n") and "matplotlib" in out
+        changes = [float(x) for x in re.findall(r"^ *([+-][\d.]+) ", out, re.MULTILINE)]
+        without = [percent(colour, rest)[0] - whole for rest in reversed(parts)]
+        assert changes == pytest.approx(without, abs=0.2)
+        falls.append(changes[0])
+    assert min(falls) < -20
 
 
 def test_it_says_which_part_of_a_document_was_read(run, tmp_path, capsys):

@@ -212,7 +212,7 @@ def test_only_the_teacher_ever_receives_evidence(run_train, tok, tmp_path, monke
 )
 def test_a_test_split_is_scored_by_those_who_can(run_train, colours, tmp_path, blank, expected):
     data = shutil.copytree(colours, tmp_path / "data")
-    write_jsonl(data / "test.jsonl", (row | {blank: None} for row in colour_rows(5, 0)))
+    write_jsonl(data / "test.jsonl", (row | {blank: None} for row in colour_rows(5, 1)))
     accuracy = results(run_train("--mode", "mskdts", "--data", data))["accuracy"]
     assert {system for system, splits in accuracy.items() if "test" in splits} == expected
 
