@@ -8,12 +8,10 @@ from typing import Any
 
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from albert import Albert, Config
 from data import sample_batches
 from distill import Discriminator, afl_loss
-from experiments import rows
 from nanomrc import files
 from nanomrc.errors import one_line_errors
 from nanomrc.show import plots
@@ -98,32 +96,13 @@ def game() -> Figure:
     return figure
 
 
-@svg
-def gain() -> Figure:
-    figure, axes = canvas("bAbI (generated): a line for each seed")
-    found = rows.read(Path(rows.__file__).parent / "results" / "babi10.jsonl")
-    found.sort(key=lambda row: row["seed"])
-    systems = ["student", "control", "distilled", "teacher"]
-    runs = {system: [row for row in found if row["system"] == system] for system in systems}
-    for seed in zip(*(runs[system] for system in systems)):
-        accuracies = [row["accuracy"] for row in seed]
-        axes.plot(systems, accuracies, color="#bbbbbb", linewidth=1, zorder=1)
-        axes.scatter(systems, accuracies, color=[COLOURS[system] for system in systems])
-    floor = max(runs["student"][0]["floors"].values())
-    axes.axhline(floor, color="#aaaaaa", linestyle=":", label="highest floor")
-    axes.set_ylabel("accuracy on dev")
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    axes.legend(loc="upper left")
-    return figure
-
-
 @one_line_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m classroom.pictures", description=__doc__)
     parser.add_argument("run", type=Path, help="lesson 1's run")
     parser.add_argument("--out", type=Path, default=Path("docs/pictures"))
     args = parser.parse_args(argv)
-    found = {draw.__name__: draw() for draw in (sizes, sampling, temperature, game, gain)}
+    found = {draw.__name__: draw() for draw in (sizes, sampling, temperature, game)}
     found["floors"] = floors(args.run)
     for name, picture in found.items():
         files.write_bytes(args.out / f"{name}.svg", picture)

@@ -27,6 +27,7 @@ YU: list[Table] = [
             ("no-passage", "The student, with no passage", ""),
             ("student", "Reads the document", "68.2 / 68.4"),
             ("control", "The student, trained for a second phase", ""),
+            ("document-teacher", "Distilled from a teacher that read the documents", ""),
             ("enc2dec", "An LSTM writes evidence for the teacher", "68.6 / 68.9"),
             ("enc2dec-pretrained", "The same, over a frozen pretrained encoder", "68.9 / 69.0"),
             ("distilled", "The student, distilled in the second phase", "71.3 / 71.0"),
@@ -113,6 +114,7 @@ CLAIMS = [
     gains("The teacher beats the student", "teacher", "student", 9.2),
     gains("Distillation beats the student", "distilled", "student", 2.6),
     gains("Distillation beats the control", "distilled", "control", 2.6),
+    gains("The evidence is why", "distilled", "document-teacher"),
     gains("AFL helps", "distilled", "no-afl", 0.9),
     gains("PKD helps", "distilled", "no-pkd", 1.1),
     gains("AFL beats a cosine loss", "distilled", "cosine", 0.4),
@@ -155,12 +157,13 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
 
 
 class Group(NamedTuple):
-    """The rows of one set under the same flags."""
+    """The rows of one set under the same flags, with the same share of wrong labels."""
 
     title: str
     flags: str
     grid: Grid
     runs: Runs
+    wrong_labels: float = 0.0
 
 
 class Verdict(NamedTuple):
@@ -178,11 +181,9 @@ def judge(claim: Claim, group: Group) -> Verdict:
 
 
 def verdicts(groups: list[Group]) -> list[Verdict]:
-    """Generated text speaks only on the claims that have no figure from real text."""
     found: list[Verdict] = []
     for claim in CLAIMS:
-        some = [line for group in groups if (line := judge(claim, group)).gain]
-        found += [line for line in some if GENERATED not in line.title] or some or [Verdict(claim)]
+        found += [line for g in groups if (line := judge(claim, g)).gain] or [Verdict(claim)]
     return found
 
 
@@ -222,6 +223,36 @@ def picture(found: list[Verdict]) -> Figure:
     return figure
 
 
+@plots.svg
+def labels_picture(groups: list[Group]) -> Figure:
+    """The gain over the control against the share of wrong labels, on bAbI."""
+    title = "bAbI (generated): a dot for each seed, and 95% intervals"
+    figure, axes = plots.canvas(title, "share of the training labels that were made wrong")
+    groups = [group for group in groups if GENERATED in group.title]
+    teachers = {"distilled": ("evidence", "#d55e00"), "document-teacher": ("documents", "#0072b2")}
+    for side, (system, (text, colour)) in zip((-0.006, 0.006), teachers.items()):
+        for group in groups:
+            x, ours, control = (
+                100 * (group.wrong_labels + side),
+                group.runs[system],
+                group.runs["control"],
+            )
+            if gain := rows.compare(ours, control):
+                pairs = [(a, b) for a in ours for b in control if a["seed"] == b["seed"]]
+                seeds = [100 * (a["accuracy"] - b["accuracy"]) for a, b in pairs]
+                axes.plot([x] * len(seeds), seeds, ".", color=colour, alpha=0.5)
+                axes.plot([x, x], [100 * gain.low, 100 * gain.high], color=colour)
+                axes.plot(x, 100 * gain.mean, "D", color=colour)
+        axes.plot([], "D-", color=colour, label=f"the teacher read the {text}")
+    axes.axhline(0, color="#aaaaaa", linestyle=":")
+    axes.set_xticks(
+        [100 * g.wrong_labels for g in groups], [f"{g.wrong_labels:.0%}" for g in groups]
+    )
+    axes.set_ylabel("distilled minus control, in points")
+    axes.legend(loc="upper left")
+    return figure
+
+
 def accuracy_table(table: Table, runs: Runs, published: str) -> str:
     title, base, systems = table
     lines = []
@@ -236,7 +267,8 @@ def accuracy_table(table: Table, runs: Runs, published: str) -> str:
     return f"### {title}\n\n{markdown(header, lines)}" if len(lines) > 1 else ""
 
 
-def section(title: str, flags: str, grid: Grid, runs: Runs) -> list[str]:
+def section(group: Group) -> list[str]:
+    title, flags, grid, runs, _ = group
     every = [row for some in runs.values() for row in some]
     mode = "multitask" if "duma" in grid.systems else "mskdts"
     published = f"Published: {PUBLISHED[mode]}"
@@ -261,24 +293,27 @@ def read_groups(folder: Path) -> list[Group]:
     grids = {grid.sets[0]: grid for preset in PRESETS.values() for grid in preset}
     groups: list[Group] = []
     for data in sorted(grids, key=lambda data: (data == "babi10", data != "multirc")):
-        by_flags: dict[str, Runs] = {}
-        found = sorted(rows.runs(folder / f"{data}.jsonl"), key=lambda r: (-r["n"], r["seed"]))
+        by_flags: dict[tuple[str, float], Runs] = {}
+        found = sorted(
+            rows.runs(folder / f"{data}.jsonl"), key=lambda r: (-r["n"], rows.run_key(r))
+        )
         for row in found:
-            by_flags.setdefault(row["grid"], defaultdict(list))[row["system"]].append(row)
-        for flags, runs in by_flags.items():
+            by_flags.setdefault(rows.run_key(row)[:2], defaultdict(list))[row["system"]].append(row)
+        for (flags, wrong), runs in by_flags.items():
             model = Path(next(iter(runs.values()))[0]["settings"]["model"]).name
             title = f"{data}{GENERATED * (data == 'babi10')}, {model.removeprefix('ms-marco-')}"
             title += "".join(f", {head}" for head in re.findall(r"--head[ =](\S+)", flags))
+            title += f", {wrong:.0%} wrong labels" if wrong else ""
             if alike := sum(group.title.partition(", variant")[0] == title for group in groups):
                 title += f", variant {alike + 1}"
-            groups.append(Group(title, flags, grids[data], runs))
+            groups.append(Group(title, flags, grids[data], runs, wrong))
     return groups
 
 
 def page(folder: Path) -> str:
     groups = read_groups(folder)
     parts = ["# The papers' tables", OPENING, "## Verdicts", claims_table(verdicts(groups))]
-    return "\n\n".join(parts + [part for group in groups for part in section(*group)]) + "\n"
+    return "\n\n".join(parts + [part for group in groups for part in section(group)]) + "\n"
 
 
 def write(folder: Path) -> Path:
@@ -287,4 +322,6 @@ def write(folder: Path) -> Path:
 
 
 def draw(folder: Path) -> None:
-    files.write_bytes(folder / "claims.svg", picture(verdicts(read_groups(folder))))
+    groups = read_groups(folder)
+    files.write_bytes(folder / "claims.svg", picture(verdicts(groups)))
+    files.write_bytes(folder / "labels.svg", labels_picture(groups))

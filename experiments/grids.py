@@ -3,15 +3,11 @@
 from dataclasses import dataclass
 
 FOUR = ("teacher", "student", "control", "distilled")
+LABELS = (*FOUR, "document-teacher")
 OURS = ("improved", "control-equal-compute")
 ABLATIONS = ("no-afl", "no-pkd", "cosine", "kl", "k-larger", "k-largest")
-YU = (
-    *FOUR,
-    *("no-passage", *ABLATIONS, "enc2dec", "enc2dec-pretrained"),
-    *("bidaf", "bidaf-evidence", "bidaf-contextual", "bidaf-contextual-evidence"),
-    *("bert", "bert-evidence"),
-)
-MULTIRC = (*FOUR, *OURS, "no-passage", *ABLATIONS)
+LSTMS = ("bidaf", "bidaf-evidence", "bidaf-contextual", "bidaf-contextual-evidence")
+YU = (*FOUR, "no-passage", *ABLATIONS, "enc2dec", "enc2dec-pretrained", *LSTMS)
 WAN = ("cls", "duma", "duma-equal-steps", "multitask", "one-pass", "no-passage")
 
 
@@ -21,9 +17,10 @@ class Grid:
     systems: tuple[str, ...]
     flags: str  # for train.py
     bert: str = "google-bert/bert-base-uncased"
-    lstm_epochs: int = 10
+    lstm_epochs: int = 2  # as many as the student and its control have between them
     with_dev: bool = False  # report dev beside test, and not only where there is no test
     target_train: int = 0  # how many of the target's training questions to keep, if not all
+    wrong_labels: float = 0.0  # the share of its training labels to make wrong
 
 
 # A quick phase is scored once, at its end, so dev chooses no checkpoint and flatters nobody.
@@ -32,16 +29,25 @@ ONCE = f"--no-test {LAST}"
 # All of DREAM, and the shortest of RACE: four questions for each of DREAM's.
 DREAM = "--preset tiny --head duma --max-train 24464 --max-len 256"
 FEVER = "--preset tiny --max-train 3356"
-BABI = "--max-eval 200 --max-train 480 --max-passage 48 --batch-size 4 --lr 2e-5"
+BABI = "--mode mskdts --preset tiny --max-train 3000 --max-passage 0 --epochs 3 --batch-size 16"
+BABI += f" --lr 3e-4 {LAST}"
+MINILM = f"--mode mskdts --preset tiny --model cross-encoder/ms-marco-MiniLM-L6-v2 --lr 1e-4 {ONCE}"
 # ALBERT-base, on as few short questions as two cores can afford in one seed.
 BASE = f"--dropout 0 --max-eval 0 {ONCE}"
+PAPER = "--mode mskdts --preset paper"
 
 PRESETS = {
     "quick": [
-        Grid(("babi10",), YU, f"--mode mskdts {BABI} {ONCE}"),
-        Grid(("multirc",), MULTIRC, f"--mode mskdts --preset tiny {ONCE}"),
+        Grid(("babi10",), LABELS, BABI, with_dev=True),
+        Grid(("babi10",), LABELS, BABI, with_dev=True, wrong_labels=0.15),
+        Grid(("babi10",), LABELS + ABLATIONS, BABI, with_dev=True, wrong_labels=0.3),
+        Grid(("multirc",), YU + OURS, f"--mode mskdts --preset tiny {ONCE}"),
         Grid(("fever",), (*FOUR, "improved"), f"--mode mskdts {FEVER} {LAST}"),
         Grid(("dream", "race"), WAN, f"{DREAM} {LAST}", with_dev=True),
+    ],
+    "minilm": [
+        Grid(("multirc",), (*FOUR, "improved"), MINILM),
+        Grid(("multirc",), LABELS, MINILM, wrong_labels=0.3),
     ],
     "albert": [
         Grid(("multirc",), (*FOUR, "improved"), f"--mode mskdts --max-train 800 --lr 3e-5 {BASE}"),
@@ -53,8 +59,8 @@ PRESETS = {
         ),
     ],
     "paper": [
-        Grid(("reco",), YU, "--mode mskdts --preset paper", "google-bert/bert-base-chinese", 4),
-        Grid(("multirc",), MULTIRC, "--mode mskdts --preset paper --model albert/albert-base-v2"),
+        Grid(("reco",), (*YU, "bert", "bert-evidence"), PAPER, "google-bert/bert-base-chinese", 4),
+        Grid(("multirc",), YU + OURS, f"{PAPER} --model albert/albert-base-v2"),
         Grid(("dream", "race"), (*WAN, "bert"), "--mode multitask --preset paper", with_dev=True),
     ],
 }

@@ -78,11 +78,15 @@ def joined(parts: list[Row]) -> Row:
     }
 
 
+def run_key(row: Row) -> tuple[str, float, int]:
+    return row["grid"], row.get("wrong_labels", 0.0), row["seed"]
+
+
 def runs(path: Path) -> list[Row]:
     """A row for each run in the file, whatever splits it was scored on."""
-    parts: dict[tuple[str, str, int], list[Row]] = defaultdict(list)
+    parts: dict[tuple, list[Row]] = defaultdict(list)
     for row in read(path):
-        parts[row["grid"], row["system"], row["seed"]].append(row)
+        parts[row["system"], run_key(row)].append(row)
     return [joined(sorted(some, key=lambda row: row["split"])) for some in parts.values()]
 
 

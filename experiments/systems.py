@@ -1,6 +1,7 @@
 """Every system in the papers' tables: some flags for train.py, and perhaps an edit to it."""
 
 import math
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +15,10 @@ import model
 import train
 from albert import Albert
 from data import Batch, Layout, OptionsSideBySide, Tasks
+from distill import TeacherCache
 from experiments.baselines import Bidaf, Pipeline
+from experiments.grids import Grid
+from nanomrc.question import Question
 from nanomrc.runs import checkpoint
 from nanomrc.runs.run import Run
 from nanomrc.selector import Selector
@@ -64,6 +68,14 @@ def fit_equal_compute(s: Settings, run: Run, system: str, reader: Any, tasks: Ta
     return fit(replace(s, steps=steps), run, system, reader, tasks)
 
 
+def fit_with_document_teacher(s: Settings, run: Run, system: str, *args: Any, **kwargs: Any) -> Any:
+    """A teacher that read the documents, and was trained as the teacher is, is the student."""
+    if system == "distilled":
+        student, tasks = args
+        kwargs["targets"] = TeacherCache(student, tasks.all_train, tasks.all_train, run.hardware)
+    return fit(s, run, system, *args, **kwargs)
+
+
 def cosine_terms(
     s: Settings, batch: Batch, logits: Any, features: Any, targets: Any, D: Any
 ) -> dict:
@@ -95,7 +107,6 @@ class System:
 
 
 PAPER = "paper"  # the one run that gives these four, and that the variants reuse
-FOUR = ("teacher", "student", "control", "distilled")
 REUSE, ALONE = "--reuse {paper}", "--mode multitask --head opt"
 LSTM = "--mode multitask --lr 2e-3 --precision fp32 --epochs {lstm_epochs}"
 EVIDENCE: dict[str, Callable] = dict(lay_out=lay_out_evidence)
@@ -103,6 +114,7 @@ EVIDENCE: dict[str, Callable] = dict(lay_out=lay_out_evidence)
 SYSTEMS = {
     PAPER: System(),
     "improved": System(f"{REUSE} --recipe improved"),
+    "document-teacher": System(REUSE, dict(fit=fit_with_document_teacher)),
     "control-equal-compute": System(ALONE, dict(fit=fit_equal_compute)),
     "no-passage": System("--mode multitask --head {head}", dict(lay_out=lay_out_no_passage)),
     # The paper's k goes from 3,000 to 10,000 and 50,000.
@@ -129,13 +141,23 @@ SYSTEMS = {
 }
 
 
-def run(system: System, flags: list[str], out: Path, target_train: int) -> None:
-    """`target_train` caps the first set's training questions. Other sets are never scored."""
+def spoil(questions: list[Question], share: float, seed: int) -> list[Question]:
+    """So many get another option as their label. A larger share adds to a smaller one's."""
+    rng, spoiled = random.Random(seed), list(questions)
+    for i in rng.sample(range(len(questions)), len(questions))[: round(share * len(questions))]:
+        q = questions[i]
+        spoiled[i] = replace(q, answer=rng.choice([*{*range(len(q.options))} - {q.answer}]))
+    return spoiled
+
+
+def run(system: System, flags: list[str], out: Path, grid: Grid) -> None:
+    """The grid caps and spoils the first set's training questions. Other sets are never scored."""
 
     def prepared(s: Settings, rules: int) -> tuple:
         (target, *others), layout, trained = prepare(s, rules)
         encode, prefer = layout.tokenizer.encode, s.prefer_passage
-        kept = sample(target.splits["train"], encode, target_train, 0, prefer)
+        kept = sample(target.splits["train"], encode, grid.target_train, 0, prefer)
+        kept = spoil(kept, grid.wrong_labels, s.seed)
         sets = [replace(target, splits=target.splits | {"train": kept})]
         return (
             sets + [replace(c, splits={"train": c.splits["train"]}) for c in others],

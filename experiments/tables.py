@@ -8,13 +8,14 @@ import argparse
 import hashlib
 import shlex
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 from filelock import FileLock
 
 from experiments import claims, rows, systems
-from experiments.grids import PRESETS, Grid
-from experiments.systems import FOUR, PAPER, SYSTEMS
+from experiments.grids import FOUR, PRESETS, Grid
+from experiments.systems import PAPER, SYSTEMS
 from nanomrc.errors import InputError, one_line_errors
 from nanomrc.runs.folder import LOG, read_record
 from nanomrc.runs.log import read_rows
@@ -30,7 +31,7 @@ def source(name: str, folder: Path) -> str:
 
 def train(grid: Grid, flags: str, name: str, seed: int, args: argparse.Namespace) -> Path:
     """Gives the system's run folder. A run that has finished is not trained again."""
-    digest = hashlib.sha256(flags.encode()).hexdigest()[:8]
+    digest = hashlib.sha256(f"{flags} {grid.wrong_labels}".encode()).hexdigest()[:8]
     folder = args.work / f"{grid.sets[0]}-{digest}" / f"seed-{seed}"
     system = SYSTEMS[name := PAPER if name in FOUR else name]
     if "--reuse" in system.flags or name.startswith("enc2dec"):
@@ -43,7 +44,7 @@ def train(grid: Grid, flags: str, name: str, seed: int, args: argparse.Namespace
     sets = [source(name, args.data_dir) for name in grid.sets[: None if system.every_set else 1]]
     print(f"\n== {grid.sets[0]}, seed {seed}: {name}")
     command = [*shlex.split(flags), *own, f"--seed={seed}", "--data", *sets]
-    systems.run(system, command, folder / name, grid.target_train)
+    systems.run(system, command, folder / name, grid)
     return folder / name
 
 
@@ -59,6 +60,7 @@ def rows_of(run: Path, name: str, grid: Grid) -> Iterator[rows.Row]:
             "seed": results["settings"]["seed"],
             "data": grid.sets[0],
             "accuracy": results["accuracy"][system][split],
+            "wrong_labels": grid.wrong_labels,
             "split": split,
             "n": len(marks),
             "train": {name: found["train"] for name, found in zip(grid.sets, results["data"])},
@@ -85,18 +87,23 @@ def main(argv: list[str] | None = None) -> None:
     add("--preset", choices=list(PRESETS), default="quick", help="see docs/results.md")
     add("--grids", nargs="+", help="only these sets' (default: all of the preset's)")
     add("--systems", nargs="+", choices=[*FOUR, *SYSTEMS], metavar="NAME", help="only these")
+    add("--wrong-labels", type=float, metavar="SHARE", help="only the grids that spoil so many")
     args, more = parser.parse_known_args(argv)
-    grids = {grid.sets[0]: grid for grid in PRESETS[args.preset]}
-    if unknown := set(args.grids or []) - set(grids):
+    grids = [g for g in PRESETS[args.preset] if args.wrong_labels in (None, g.wrong_labels)]
+    names = {grid.sets[0] for grid in grids}
+    if not grids:
+        parser.error(f"--preset {args.preset} has no grid with {args.wrong_labels} wrong labels")
+    if unknown := set(args.grids or []) - names:
         parser.error(f"--preset {args.preset} has no grid {min(unknown)}")
-    for data, seed in ((data, seed) for data in args.grids or grids for seed in args.seeds):
-        grid, file = grids[data], args.results / f"{data}.jsonl"
-        flags = shlex.join([*grid.flags.split(), *more])
-        done = {
-            row["system"] for row in rows.read(file) if (row["grid"], row["seed"]) == (flags, seed)
-        }
+    for grid, seed in product(grids, args.seeds):
+        data, flags = grid.sets[0], shlex.join([*grid.flags.split(), *more])
+        if data not in (args.grids or names):
+            continue
+        file, key = args.results / f"{data}.jsonl", (flags, grid.wrong_labels, seed)
+        done = {row["system"] for row in rows.read(file) if rows.run_key(row) == key}
         for name in (s for s in grid.systems if s in (args.systems or [s]) and s not in done):
             part = [f"--preset={args.preset}", f"--grids={data}", f"--systems={name}"]
+            part.append(f"--wrong-labels={grid.wrong_labels}")
             command = shlex.join(
                 ["python", "-m", "experiments.tables", *part, f"--seeds={seed}", *more]
             )

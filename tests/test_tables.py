@@ -1,14 +1,17 @@
 import json
 import shlex
 import shutil
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from conftest import read_jsonl, results, write_jsonl
+from conftest import MIXED, read_jsonl, results, write_jsonl
 
-from experiments import claims, grids, rows, tables
+import model
+import train
+from experiments import claims, grids, rows, systems, tables
 from nanomrc.errors import InputError
 from nanomrc.pretrained import hub
 from nanomrc.show.intervals import Interval
@@ -41,8 +44,8 @@ def weights(system):
 
 
 def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tables, run_train):
-    found = {row["system"]: row for row in run_tables("babi10", "--seeds=1")}
-    assert list(found) == list(grids.YU)
+    found = {row["system"]: row for row in run_tables("multirc", "--seeds=1")}
+    assert list(found) == list(grids.YU + grids.OURS)
     assert len({row["questions"] for row in found.values()}) == 1
     for row in found.values():
         assert row["accuracy"] == row["correct"].count("1") / row["n"]
@@ -52,14 +55,51 @@ def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tab
         for s in ("paper", "k-larger", "k-largest")
     ]
     assert [log.read_text().count('"discriminator"') for log in logs] == [4, 2, 1]
-    assert found["bert"]["settings"]["head"] == "opt"
 
     run = run_train(*found["student"]["grid"].split(), *SMALL, "--seed=1")
     for system, place in {"control": "control", "distilled": "best"}.items():
         torch.testing.assert_close(weights(f"paper/{place}"), hub.read_weights(run / place))
         assert found[system]["accuracy"] == results(run)["accuracy"][system]["dev"]
 
-    assert run_tables("babi10", "--seeds=1") == list(found.values())  # times and all
+    assert run_tables("multirc", "--seeds=1") == list(found.values())  # times and all
+
+
+def test_each_share_of_wrong_labels_has_its_own_runs_rows_and_table(run_tables, monkeypatch):
+    wrong, fit = [], train.fit
+
+    def spy(s, run, system, reader, tasks, **more):
+        for examples in (tasks.all_train, tasks.scored["dev"]):
+            asked = [example.question for example in examples]
+            wrong.append(sum(q.options[q.answer] not in q.evidence for q in asked))
+        return fit(s, run, system, reader, tasks, **more)
+
+    monkeypatch.setattr(train, "fit", spy)
+    found = run_tables("babi10", "--seeds=1", "--systems=control", "--max-train=20")
+    assert wrong == [0, 0] * 4 + [3, 0] * 4 + [6, 0] * 4
+    assert [row["wrong_labels"] for row in found if row["split"] == "dev"] == [0, 0.15, 0.3]
+    assert claims.read_groups(Path("out"))[2].title.endswith(", 30% wrong labels")
+
+
+def test_a_larger_share_of_wrong_labels_adds_to_a_smaller():
+    questions = MIXED * 20
+    few, many = (systems.spoil(questions, share, seed=1) for share in (0.15, 0.3))
+    assert sum(a.answer != b.answer for a, b in zip(many, questions)) == 18
+    assert all(a.answer in (b.answer, q.answer) for a, b, q in zip(few, many, questions))
+    assert many != systems.spoil(questions, 0.3, seed=2)
+
+
+def test_the_document_teacher_is_the_student_and_sees_no_evidence(run_tables, monkeypatch):
+    seen, cache = [], systems.TeacherCache
+
+    def spy(teacher, read, *rest):
+        seen.append((deepcopy(model.weights(teacher)), read, rest[0]))
+        return cache(teacher, read, *rest)
+
+    monkeypatch.setattr(systems, "TeacherCache", spy)
+    run_tables("babi10", "--seeds=1", "--systems=document-teacher", "--wrong-labels=0")
+    [(teacher, read, documents)] = seen
+    torch.testing.assert_close(teacher, weights("paper/student"))
+    assert read is documents
 
 
 def test_wans_grid_matches_steps_or_questions(run_tables):
@@ -203,9 +243,8 @@ def test_the_committed_tables_are_those_of_the_committed_rows():
     assert (folder / "tables.md").read_text(encoding="utf-8") == claims.page(folder)
 
 
-def test_the_picture_has_every_claim_and_generated_text_only_where_real_text_is_silent():
-    found = claims.verdicts(claims.read_groups(Path(tables.__file__).parent / "results"))
-    drawn = claims.picture(found).decode()
-    for claim in claims.CLAIMS:
-        assert claim.text in drawn
-        assert len({"generated" in title for c, title, *_ in found if c == claim}) == 1
+def test_the_pictures_have_every_claim_and_every_share_of_wrong_labels():
+    groups = claims.read_groups(Path(tables.__file__).parent / "results")
+    drawn = claims.picture(claims.verdicts(groups)).decode()
+    assert all(claim.text in drawn for claim in claims.CLAIMS)
+    assert all(share in claims.labels_picture(groups) for share in (b"15%", b"30%"))
