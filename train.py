@@ -188,8 +188,8 @@ TINY_WAN = dict(data=["dream"], head="one-pass", batch_size=16)
 FAST = dict(data=["dream"], head="one-pass", batch_size=16, dropout=0.0, public_eval=400)
 FAST |= dict(public_train=3600, prefer_passage=80, zero_classifier=True, head_boost=10.0)
 
-# Ours, for the best reader that two cores can train in two hours. It takes all of DREAM, and about
-# as many of RACE's questions, those with the shortest passages.
+# Ours: Wan's two sets within the reach of two cores. It takes all of DREAM, and about as many of
+# RACE's questions, those with the shortest passages.
 STRONG = dict(data=["dream", "race"], public_train=6400, epochs=2, lr=2.5e-5)
 STRONG |= dict(public_eval=0, other_eval=1000)
 

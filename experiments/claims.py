@@ -226,7 +226,7 @@ def picture(found: list[Verdict]) -> Figure:
 @plots.svg
 def labels_picture(groups: list[Group]) -> Figure:
     """The gain over the control against the share of wrong labels, on bAbI."""
-    title = "bAbI (generated): a dot for each seed, and 95% intervals"
+    title = "bAbI (generated): seeds and 95% intervals"
     figure, axes = plots.canvas(title, "share of the training labels that were made wrong")
     groups = [group for group in groups if GENERATED in group.title]
     teachers = {"distilled": ("evidence", "#d55e00"), "document-teacher": ("documents", "#0072b2")}
@@ -248,7 +248,7 @@ def labels_picture(groups: list[Group]) -> Figure:
     axes.set_xticks(
         [100 * g.wrong_labels for g in groups], [f"{g.wrong_labels:.0%}" for g in groups]
     )
-    axes.set_ylabel("distilled minus control, in points")
+    axes.set_ylabel("points over the control")
     axes.legend(loc="upper left")
     return figure
 
