@@ -232,13 +232,10 @@ def labels_picture(groups: list[Group]) -> Figure:
     teachers = {"distilled": ("evidence", "#d55e00"), "document-teacher": ("documents", "#0072b2")}
     for side, (system, (text, colour)) in zip((-0.006, 0.006), teachers.items()):
         for group in groups:
-            x, ours, control = (
-                100 * (group.wrong_labels + side),
-                group.runs[system],
-                group.runs["control"],
-            )
+            x = 100 * (group.wrong_labels + side)
+            ours, control = group.runs[system], group.runs["control"]
             if gain := rows.compare(ours, control):
-                pairs = [(a, b) for a in ours for b in control if a["seed"] == b["seed"]]
+                pairs = rows.by_seed(ours, control)
                 seeds = [100 * (a["accuracy"] - b["accuracy"]) for a, b in pairs]
                 axes.plot([x] * len(seeds), seeds, ".", color=colour, alpha=0.5)
                 axes.plot([x, x], [100 * gain.low, 100 * gain.high], color=colour)

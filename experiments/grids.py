@@ -34,7 +34,7 @@ BABI += f" --lr 3e-4 {LAST}"
 MINILM = f"--mode mskdts --preset tiny --model cross-encoder/ms-marco-MiniLM-L6-v2 --lr 1e-4 {ONCE}"
 # ALBERT-base, on as few short questions as two cores can afford in one seed.
 BASE = f"--dropout 0 --max-eval 0 {ONCE}"
-PAPER = "--mode mskdts --preset paper"
+AS_YU = "--mode mskdts --preset paper"
 
 PRESETS = {
     "quick": [
@@ -59,8 +59,8 @@ PRESETS = {
         ),
     ],
     "paper": [
-        Grid(("reco",), (*YU, "bert", "bert-evidence"), PAPER, "google-bert/bert-base-chinese", 4),
-        Grid(("multirc",), YU + OURS, f"{PAPER} --model albert/albert-base-v2"),
+        Grid(("reco",), (*YU, "bert", "bert-evidence"), AS_YU, "google-bert/bert-base-chinese", 4),
+        Grid(("multirc",), YU + OURS, f"{AS_YU} --model albert/albert-base-v2"),
         Grid(("dream", "race"), (*WAN, "bert"), "--mode multitask --preset paper", with_dev=True),
     ],
 }

@@ -90,9 +90,13 @@ def runs(path: Path) -> list[Row]:
     return [joined(sorted(some, key=lambda row: row["split"])) for some in parts.values()]
 
 
+def by_seed(a: list[Row], b: list[Row]) -> list[tuple[Row, Row]]:
+    return [(x, y) for x in a for y in b if x["seed"] == y["seed"]]
+
+
 def compare(a: list[Row], b: list[Row]) -> Interval | None:
     """`a` minus `b`, over the seeds that both have. None if they share none."""
-    pairs = [(x, y) for x in a for y in b if x["seed"] == y["seed"]]
+    pairs = by_seed(a, b)
     if len({row["questions"] for pair in pairs for row in pair}) > 1:
         names = f"{a[0]['system']} and {b[0]['system']} on {a[0]['data']}"
         raise InputError(f"{names} were not all scored on the same questions")

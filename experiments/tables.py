@@ -95,10 +95,9 @@ def main(argv: list[str] | None = None) -> None:
         parser.error(f"--preset {args.preset} has no grid with {args.wrong_labels} wrong labels")
     if unknown := set(args.grids or []) - names:
         parser.error(f"--preset {args.preset} has no grid {min(unknown)}")
+    grids = [grid for grid in grids if grid.sets[0] in (args.grids or names)]
     for grid, seed in product(grids, args.seeds):
         data, flags = grid.sets[0], shlex.join([*grid.flags.split(), *more])
-        if data not in (args.grids or names):
-            continue
         file, key = args.results / f"{data}.jsonl", (flags, grid.wrong_labels, seed)
         done = {row["system"] for row in rows.read(file) if rows.run_key(row) == key}
         for name in (s for s in grid.systems if s in (args.systems or [s]) and s not in done):

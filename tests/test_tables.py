@@ -23,7 +23,7 @@ SMALL += ["--disc-samples=4", "--max-len=128", "--device=cpu", "--precision=fp32
 @pytest.fixture
 def run_tables(tiny, tiny_bert, colours, tmp_path, monkeypatch):
     """The grids, with tiny models and every set replaced by colours. Gives a grid's rows."""
-    for name in ("babi10", "multirc", "fever", "dream", "race"):
+    for name in ("babi10", "multirc", "fever", "dream", "race", "reco"):
         shutil.copytree(colours, tmp_path / "data" / name)
     for preset, some in grids.PRESETS.items():
         small = [replace(grid, bert=str(tiny_bert), lstm_epochs=1) for grid in some]
@@ -62,6 +62,8 @@ def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tab
         assert found[system]["accuracy"] == results(run)["accuracy"][system]["dev"]
 
     assert run_tables("multirc", "--seeds=1") == list(found.values())  # times and all
+    [bert] = run_tables("reco", "--preset=paper", "--systems=bert", "--seeds=1")
+    assert bert["settings"]["head"] == "opt"
 
 
 def test_each_share_of_wrong_labels_has_its_own_runs_rows_and_table(run_tables, monkeypatch):
