@@ -134,9 +134,10 @@ class Pipeline(Recurrent):
         texts = [self.layout.tokenize(e.question.evidence)[:MAX_EVIDENCE] for e in batch.examples]
         ids = batch.hardware.send(pad([[cls, *text, sep] for text in texts], 1))
         given, wanted = ids[:, :-1].clamp(min=0), ids[:, 1:]
-        logits = self.decode(given, None, x, mask)[0] @ self.encoder.words.weight.T
-        losses = F.cross_entropy(logits.mT, wanted, ignore_index=-1, reduction="none")
-        return masked_mean(losses[..., None], wanted >= 0)
+        real = wanted >= 0  # scoring the whole vocabulary is dear, so the padding is left out
+        logits = self.decode(given, None, x, mask)[0][real] @ self.encoder.words.weight.T
+        losses = F.cross_entropy(logits, wanted[real], reduction="none")
+        return torch.stack([own.mean() for own in losses.split(real.sum(1).tolist())])
 
     def write(self, x: Tensor, mask: Tensor) -> list[list[int]]:
         """Greedily, until each has written [SEP]."""
