@@ -34,7 +34,7 @@ BABI += f" --lr 3e-4 {LAST}"
 MINILM = f"--mode mskdts --preset tiny --model cross-encoder/ms-marco-MiniLM-L6-v2 --lr 1e-4 {ONCE}"
 # ALBERT-base, on as few short questions as two cores can afford in one seed.
 BASE = f"--dropout 0 --max-eval 0 {ONCE}"
-AS_YU = "--mode mskdts --preset paper"
+AS_YU = "--mode mskdts --preset paper --eval-every 3000"  # for the readers that train alone too
 
 PRESETS = {
     "quick": [

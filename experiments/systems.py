@@ -108,7 +108,7 @@ class System:
 
 PAPER = "paper"  # the one run that gives these four, and that the variants reuse
 REUSE, ALONE = "--reuse {paper}", "--mode multitask --head opt"
-LSTM = "--mode multitask --lr 2e-3 --precision fp32 --epochs {lstm_epochs}"
+LSTM = "--mode multitask --lr 2e-3 --batch-size 16 --precision fp32 --epochs {lstm_epochs}"
 EVIDENCE: dict[str, Callable] = dict(lay_out=lay_out_evidence)
 
 SYSTEMS = {
@@ -166,5 +166,11 @@ def run(system: System, flags: list[str], out: Path, grid: Grid) -> None:
         )
 
     heads = dict.fromkeys(["bidaf", "bidaf-contextual"], (OptionsSideBySide, Bidaf))
-    with patch.multiple(train, prepare=prepared, **system.edits), patch.dict(model.HEADS, heads):
+    # In Yu et al.'s grids, --mode multitask only means one reader. It keeps their settings.
+    as_yu = {("multitask", p): row for (mode, p), row in train.PRESETS.items() if mode == "mskdts"}
+    with (
+        patch.multiple(train, prepare=prepared, **system.edits),
+        patch.dict(model.HEADS, heads),
+        patch.dict(train.PRESETS, {} if "duma" in grid.systems else as_yu),
+    ):
         train.main([*flags, f"--out={out}", "--resume"])

@@ -157,6 +157,14 @@ def test_the_improved_system_is_train_pys_and_its_command_makes_it_again(run_tab
     assert read_jsonl(Path("again/multirc.jsonl"))[0]["correct"] == improved["correct"]
 
 
+@pytest.mark.parametrize("preset", ["quick", "paper"])
+def test_a_control_that_trains_alone_has_the_students_settings(preset, run_tables):
+    names = ["student", "no-passage", "control-equal-compute"]
+    found = run_tables("multirc", f"--preset={preset}", "--seeds=1", "--systems", *names)
+    student, *controls = (row["settings"] | {"mode": ""} for row in found)
+    assert controls == [student, student]
+
+
 def test_three_seeds_give_a_verdict_and_other_flags_other_rows(run_tables):
     run_tables("multirc", "--systems", "teacher", "student", "--seeds", "1", "2", "3")
     assert len(run_tables("multirc", "--systems=student", "--seeds=1", "--steps=2")) == 7
