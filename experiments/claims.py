@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -225,14 +226,16 @@ def picture(found: list[Verdict]) -> Figure:
 
 @plots.svg
 def labels_picture(groups: list[Group]) -> Figure:
-    """The gain over the control against the share of wrong labels, on bAbI."""
-    title = "bAbI (generated): seeds and 95% intervals"
-    figure, axes = plots.canvas(title, "share of the training labels that were made wrong")
-    groups = [group for group in groups if GENERATED in group.title]
+    """The gain over the control against the share of wrong labels, for each grid that has some."""
+    grids = sorted({(group.grid.sets, group.flags) for group in groups if group.wrong_labels})
+    figure = Figure((7.5, 3.2))
+    figure.supxlabel("share of the training labels that were made wrong", size="medium")
+    figure.supylabel("points over the control", size="medium")
     teachers = {"distilled": ("evidence", "#d55e00"), "document-teacher": ("documents", "#0072b2")}
-    for side, (system, (text, colour)) in zip((-0.006, 0.006), teachers.items()):
-        for group in groups:
-            x = 100 * (group.wrong_labels + side)
+    for axes, key in zip(figure.subplots(1, len(grids) or 1, sharey=True, squeeze=False)[0], grids):
+        some = [group for group in groups if (group.grid.sets, group.flags) == key]
+        for group, (side, (system, (_, colour))) in product(some, enumerate(teachers.items())):
+            x = group.wrong_labels + 0.012 * (side - 0.5)
             ours, control = group.runs[system], group.runs["control"]
             if gain := rows.compare(ours, control):
                 pairs = rows.by_seed(ours, control)
@@ -240,13 +243,12 @@ def labels_picture(groups: list[Group]) -> Figure:
                 axes.plot([x] * len(seeds), seeds, ".", color=colour, alpha=0.5)
                 axes.plot([x, x], [100 * gain.low, 100 * gain.high], color=colour)
                 axes.plot(x, 100 * gain.mean, "D", color=colour)
-        axes.plot([], "D-", color=colour, label=f"the teacher read the {text}")
-    axes.axhline(0, color="#aaaaaa", linestyle=":")
-    axes.set_xticks(
-        [100 * g.wrong_labels for g in groups], [f"{g.wrong_labels:.0%}" for g in groups]
-    )
-    axes.set_ylabel("points over the control")
-    axes.legend(loc="upper left")
+        axes.axhline(0, color="#aaaaaa", linestyle=":")
+        axes.set_xticks([g.wrong_labels for g in some], [f"{g.wrong_labels:.0%}" for g in some])
+        axes.set_title(some[0].title)
+    for text, colour in teachers.values():
+        figure.axes[0].plot([], "D-", color=colour, label=f"the teacher read the {text}")
+    figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 
