@@ -47,7 +47,7 @@ PRESETS = {
     ],
     "minilm": [
         Grid(("multirc",), (*FOUR, "improved"), MINILM),
-        Grid(("multirc",), LABELS, MINILM, wrong_labels=0.3),
+        Grid(("multirc",), FOUR, MINILM, wrong_labels=0.3),
     ],
     "albert": [
         Grid(("multirc",), (*FOUR, "improved"), f"--mode mskdts --max-train 800 --lr 3e-5 {BASE}"),
