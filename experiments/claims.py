@@ -269,7 +269,7 @@ def accuracy_table(table: Table, runs: Runs, published: str) -> str:
 def section(group: Group) -> list[str]:
     title, flags, grid, runs, _ = group
     every = [row for some in runs.values() for row in some]
-    mode = "multitask" if "duma" in grid.systems else "mskdts"
+    mode = "multitask" if grid.is_wan else "mskdts"
     published = f"Published: {PUBLISHED[mode]}"
     tables = [accuracy_table(t, runs, published) for t in (YU if mode == "mskdts" else WAN)]
     tables = [table for table in tables if table]

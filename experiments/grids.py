@@ -22,6 +22,11 @@ class Grid:
     target_train: int = 0  # how many of the target's training questions to keep, if not all
     wrong_labels: float = 0.0  # the share of its training labels to make wrong
 
+    @property
+    def is_wan(self) -> bool:
+        """Whether these are Wan's systems, and not Yu et al.'s."""
+        return "duma" in self.systems
+
 
 # A quick phase is scored once, at its end, so dev chooses no checkpoint and flatters nobody.
 LAST = "--eval-every 1000000"

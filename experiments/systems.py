@@ -171,6 +171,6 @@ def run(system: System, flags: list[str], out: Path, grid: Grid) -> None:
     with (
         patch.multiple(train, prepare=prepared, **system.edits),
         patch.dict(model.HEADS, heads),
-        patch.dict(train.PRESETS, {} if "duma" in grid.systems else as_yu),
+        patch.dict(train.PRESETS, {} if grid.is_wan else as_yu),
     ):
         train.main([*flags, f"--out={out}", "--resume"])

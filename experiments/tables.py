@@ -36,11 +36,9 @@ def train(grid: Grid, flags: str, name: str, seed: int, args: argparse.Namespace
     system = SYSTEMS[name := PAPER if name in FOUR else name]
     if "--reuse" in system.flags or name.startswith("enc2dec"):
         train(grid, flags, PAPER, seed, args)
-    is_wan = "duma" in grid.systems
-    heads = dict(head="one-pass" if is_wan else "opt", bert_head="cls" if is_wan else "opt")
-    own = [
-        word.format(**vars(grid), **heads, paper=folder / PAPER) for word in system.flags.split()
-    ]
+    head, bert_head = ("one-pass", "cls") if grid.is_wan else ("opt", "opt")
+    values = vars(grid) | dict(head=head, bert_head=bert_head, paper=folder / PAPER)
+    own = [word.format(**values) for word in system.flags.split()]
     sets = [source(name, args.data_dir) for name in grid.sets[: None if system.every_set else 1]]
     print(f"\n== {grid.sets[0]}, seed {seed}: {name}")
     command = [*shlex.split(flags), *own, f"--seed={seed}", "--data", *sets]
