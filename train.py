@@ -190,7 +190,7 @@ FAST |= dict(public_train=3600, prefer_passage=80, zero_classifier=True, head_bo
 
 # Ours: Wan's two sets within the reach of two cores. It takes all of DREAM, and about as many of
 # RACE's questions, those with the shortest passages.
-STRONG = dict(data=["dream", "race"], public_train=6400, epochs=2, lr=2.5e-5)
+STRONG = dict(data=["dream", "race"], public_train=6400, epochs=2, lr=2e-5)
 STRONG |= dict(public_eval=0, other_eval=1000)
 
 PRESETS: dict[tuple[str, str], dict[str, Any]] = {
