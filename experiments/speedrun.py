@@ -1,7 +1,8 @@
 """The race from pretrained weights to 60% on all of DREAM dev. See docs/results.md.
 
-It trains each system and seed that has no row yet, and counts the tokens that it needed. With
---time it measures all the systems' speeds side by side, turns tokens into seconds, and draws.
+It trains each system and seed that has no row yet, and counts the tokens that it needed. A stopped
+run of `transformers` goes on. With --time it measures all the systems' speeds side by side, turns
+tokens into seconds, and draws.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -36,6 +38,7 @@ SYSTEMS = {  # train.py's flags, which give `transformers` its questions, batch 
     "transformers_same_questions": ["--preset=fast"],
 }
 FIRST_SCORE, SCORE_EVERY = 2304, 1152  # questions. Scoring dev costs as much as training on 700.
+SAVE_EVERY = 24  # steps
 
 
 def enter(
@@ -58,22 +61,37 @@ def enter(
     return contender, [layout(question) for question in corpus.splits["train"]]
 
 
-def scores(contender: Any, examples: list[Example], dev: list[Example]) -> Iterator[Row]:
+def scores(
+    contender: Any, examples: list[Example], dev: list[Example], file: Path
+) -> Iterator[Row]:
     """Our recipe is scored at its end. The long run of `transformers` is scored as it goes."""
     if isinstance(contender, contenders.Ours):
         contender.train(examples)
         yield dict(tokens=sum(e.tokens for e in examples), accuracy=contender.accuracy(dev))
         return
-    s, tokens = contender.s, 0
+    s, parts = contender.s, [contender.model, contender.optimizer, contender.scaler]
+    state: Row = dict(settings=repr(s), step=0, tokens=0, curve=[])
+    if file.exists() and (saved := torch.load(file))["settings"] == state["settings"]:
+        state = saved
+        torch.set_rng_state(state["random"])
+        for part, values in zip(parts, state["parts"]):
+            part.load_state_dict(values)
+    yield from state["curve"]
     steps = math.ceil(len(examples) / s.batch_size)
-    batches = islice(sample_batches([examples], s.batch_size, str(s.seed)), steps)
-    for step, batch in enumerate(batches, 1):
+    batches = islice(sample_batches([examples], s.batch_size, str(s.seed)), state["step"], steps)
+    for step, batch in enumerate(batches, state["step"] + 1):
         contender.optimizer.param_groups[0]["lr"] = s.lr * train.schedule(step, steps, s.warmup)
         contender.step(batch)
-        tokens, seen = tokens + sum(example.tokens for example in batch), step * s.batch_size
+        state |= dict(step=step, tokens=state["tokens"] + sum(example.tokens for example in batch))
+        seen = step * s.batch_size
         on_the_way = s.preset != "fast" and seen >= FIRST_SCORE and seen % SCORE_EVERY == 0
         if on_the_way or step == steps:
-            yield dict(tokens=tokens, accuracy=contender.accuracy(dev))
+            state["curve"].append(dict(tokens=state["tokens"], accuracy=contender.accuracy(dev)))
+            yield state["curve"][-1]
+        if step % SAVE_EVERY == 0:
+            state |= dict(parts=[part.state_dict() for part in parts], random=torch.get_rng_state())
+            with files.replacing(file) as partial:
+                torch.save(state, partial)
 
 
 def race(system: str, seed: int, args: argparse.Namespace) -> Iterator[Row]:
@@ -83,19 +101,21 @@ def race(system: str, seed: int, args: argparse.Namespace) -> Iterator[Row]:
     command = ["python", "-m", "experiments.speedrun", f"--systems={system}", f"--seeds={seed}"]
     row: Row = dict(system=system, seed=seed, seconds=None, n=len(dev), curve=[])
     row |= dict(command=shlex.join(command), trained_on=str(contender.hardware))
-    for point in scores(contender, examples, dev):
+    for point in scores(contender, examples, dev, file := args.work / f"{system}-{seed}.pt"):
         row |= point | dict(curve=[*row["curve"], point])
         yield row | dict(stopped=True)
         if point["accuracy"] >= GOAL:
             break
     yield row
+    file.unlink(missing_ok=True)
 
 
 def trial(lr: float, args: argparse.Namespace) -> Row:
     """A short run of `transformers`, on 800 short training questions. 1,000 others score it."""
     contender, examples = enter("transformers", 1, args, f"--lr={lr}", "--max-train=1800")
     cut = len(examples) * 800 // 1800
-    [point] = scores(contender, examples[:cut], examples[cut:])
+    [point] = scores(contender, examples[:cut], examples[cut:], file := args.work / "trial.pt")
+    file.unlink(missing_ok=True)
     return dict(lr=lr, **point, n=len(examples) - cut, trained_on=str(contender.hardware))
 
 
@@ -166,6 +186,7 @@ def main(argv: list[str] | None = None) -> None:
         help="from the benchmark",
     )
     add("--rows", type=Path, default=RESULTS / "speedrun.jsonl")
+    add("--work", type=Path, default=Path("runs/speedrun"), help="for a stopped run's state")
     add("--picture", type=Path, default=RESULTS.parents[1] / "docs/pictures/speedrun.svg")
     add_flags(parser, HardwareFlags)
     args = parser.parse_args(argv)
