@@ -2,13 +2,14 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 import torch
 from conftest import ALIKE, CPU
 from torch.utils.flop_counter import FlopCounterMode
 
-from experiments import bench, contenders
+from experiments import bench, contenders, operators
 
 PEER = {"micro_tokens": 150, "attention": "sdpa", "pad_to_multiple": 1, "compile": False}
 
@@ -51,6 +52,14 @@ def test_a_turn_that_compiles_is_not_the_one_that_is_timed(tiny, monkeypatch):
     monkeypatch.setattr(bench, "contender", contender, raising=False)
     monkeypatch.setattr(bench.measure, "clock", lambda device: now[0])
     assert bench.take_turn(ALIKE)["seconds"] == 1
+
+
+def test_the_profile_gives_shares_with_the_linear_layers_as_one(tiny, colours, capsys, monkeypatch):
+    events = [("aten::mm", 3), ("aten::gelu", 1), ("aten::addmm", 4)]
+    events = [Mock(key=key, self_cpu_time_total=time) for key, time in events]
+    monkeypatch.setattr(operators.profile, "key_averages", lambda _: events)
+    operators.main([f"--model={tiny}", f"--data={colours}", "--batch-size=1"])
+    assert capsys.readouterr().out.endswith(" 87.5%  linear layers\n 12.5%  aten::gelu\n")
 
 
 @pytest.fixture
