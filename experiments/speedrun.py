@@ -34,7 +34,7 @@ GOAL = 0.6
 RESULTS = Path(__file__).parent / "results"
 SYSTEMS = {  # train.py's flags, which give `transformers` its questions, batch size and schedule
     "ours": ["--preset=fast"],
-    "transformers": ["--max-train=0"],
+    "transformers": ["--max-train=0", "--lr=2e-5"],  # the best of speedrun-rates.jsonl
     "transformers_same_questions": ["--preset=fast"],
 }
 FIRST_SCORE, SCORE_EVERY = 2304, 1152  # questions. Scoring dev costs as much as training on 700.

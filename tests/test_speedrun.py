@@ -82,6 +82,11 @@ def test_a_trial_of_a_learning_rate_is_scored_on_training_questions_that_it_left
     assert trained and scored and not {*trained} & {*scored}
 
 
+def test_transformers_races_at_the_learning_rate_that_did_best_in_its_trials():
+    best = max(read_jsonl(speedrun.RESULTS / "speedrun-rates.jsonl"), key=lambda r: r["accuracy"])
+    assert speedrun.contenders.parse(speedrun.SYSTEMS["transformers"]).lr == best["lr"]
+
+
 def test_timing_needs_rows(tmp_path):
     with pytest.raises(SystemExit, match="rows: has no rows to time"):
         speedrun.main([f"--rows={tmp_path / 'rows'}", "--time=0"])
