@@ -157,9 +157,9 @@ def picture(rows: list[Row]) -> Figure:
                 minutes, accuracies, "o-", color=colour, label=None if i else name.replace("_", " ")
             )
     axes.axhline(GOAL, color="#aaaaaa", linestyle=":")
-    axes.set(xlim=(0, None), ylim=(0.4, 0.65), ylabel="accuracy")
+    axes.set(xlim=(0, None), ylim=(0.3, 0.65), ylabel="accuracy")
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    axes.legend(loc="lower right")
+    axes.legend(loc="lower right", fontsize="small")
     return figure
 
 
