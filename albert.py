@@ -7,6 +7,7 @@ Leave both out and it is BERT again, so this file loads BERT's weights too.
 Shape letters, here and in the other modules:
     B rows of a batch    U options of a question    S sequences of a question: U, or 1
     T tokens of a sequence, with its padding; P of its passage; Q of a question with one option
+    R rows that the encoder reads, of L tokens: B·S and T, unless questions share a passage
     H hidden width       A attention heads          E embedding width
     F width of an option's features: H, or 2H from DUMA
 """
@@ -21,7 +22,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from nanomrc.errors import InputError
-from nanomrc.pretrained import hub
+from nanomrc.pretrained import hub, weights
 
 # The switch in `attend`: on these devices, torch's fused kernel replaces the written-out lines.
 FUSED_ATTENTION = {"cuda", "mps"}
@@ -70,11 +71,11 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, dropout: float = 0.0) 
     `mask` is False where not to look. In DUMA, every shape has B, U in place of B.
     """
     scale = 1 / q.shape[-1] ** 0.5
-    penalty = torch.where(mask, 0.0, -1e4).to(q.dtype)  # not -inf: an empty text would give NaN
+    additive_mask = torch.where(mask, 0.0, -1e4).to(q.dtype)  # -inf could give NaN
     plain = q.dim() == 4 and q.shape[:2] == k.shape[:2]  # on MPS, other shapes break the kernel
     if plain and q.device.type in FUSED_ATTENTION:
-        return F.scaled_dot_product_attention(q, k, v, penalty, dropout, scale=scale)
-    scores = (q * scale) @ k.mT + penalty  # (B, A, Tq, Tk)
+        return F.scaled_dot_product_attention(q, k, v, additive_mask, dropout, scale=scale)
+    scores = (q * scale) @ k.mT + additive_mask  # (B, A, Tq, Tk)
     return F.dropout(scores.softmax(-1), dropout) @ v  # (B, A, Tq, d)
 
 
@@ -86,7 +87,8 @@ class Attention(nn.Module):
         self.query = nn.Linear(width, width)
         self.key = nn.Linear(width, width)
         self.value = nn.Linear(width, width)
-        self.heads, self.dropout = heads, dropout
+        self.heads = heads
+        self.dropout = dropout
 
     def split_heads(self, x: Tensor) -> Tensor:
         """(B, T, H) -> (B, A, T, d), where d = H / A."""
@@ -107,7 +109,8 @@ class Layer(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        H, heads = config.hidden_size, config.num_attention_heads
+        H = config.hidden_size
+        heads = config.num_attention_heads
         self.attention = Attention(H, heads, config.attention_probs_dropout_prob)
         self.attention_out = nn.Linear(H, H)
         self.dropout = nn.Dropout(config.hidden_dropout_prob)
@@ -164,7 +167,8 @@ class Albert(nn.Module):
                 x = checkpoint(layer, x, mask, use_reentrant=False)
             else:
                 x = layer(x, mask)
-        return x.float() * mask.any(1)[:, :, None]
+        is_real = mask.any(1)  # (B, T): nothing reads the padding
+        return x.float() * is_real[:, :, None]
 
     @classmethod
     def from_pretrained(cls, name_or_folder: str | Path, dropout: float | None = None) -> "Albert":
@@ -177,9 +181,9 @@ class Albert(nn.Module):
                 attention_probs_dropout_prob=dropout,
                 classifier_dropout_prob=dropout,
             )
-        found = hub.read_encoder(name_or_folder, config.model_type)
+        found = weights.read_encoder(name_or_folder, config.model_type)
         model = cls(config, pooler=any(name.startswith("pooler.") for name in found))
-        hub.copy_weights(found, model.published_weights(), name_or_folder)
+        weights.copy(found, model.published_weights(), name_or_folder)
         return model.eval()
 
     def published_weights(self) -> dict[str, Tensor]:
@@ -190,19 +194,19 @@ class Albert(nn.Module):
             layer = [f"encoder.albert_layer_groups.{i}.albert_layers.0", f"encoder.layer.{i}"]
             for ours, theirs in LAYER_NAMES.items():
                 names[f"layers.{i}.{ours}"] = f"{layer[column]}.{theirs[column]}"
-        weights = {}
+        renamed = {}
         for name, tensor in self.state_dict().items():
             module, kind = name.rsplit(".", 1)
-            weights[f"{names[module]}.{kind}"] = tensor
-        return weights
+            renamed[f"{names[module]}.{kind}"] = tensor
+        return renamed
 
 
 # Our name: (ALBERT's, BERT's)
 NAMES = {
-    "words": ("embeddings.word_embeddings",) * 2,
-    "segments": ("embeddings.token_type_embeddings",) * 2,
-    "positions": ("embeddings.position_embeddings",) * 2,
-    "embedding_norm": ("embeddings.LayerNorm",) * 2,
+    "words": ("embeddings.word_embeddings", "embeddings.word_embeddings"),
+    "segments": ("embeddings.token_type_embeddings", "embeddings.token_type_embeddings"),
+    "positions": ("embeddings.position_embeddings", "embeddings.position_embeddings"),
+    "embedding_norm": ("embeddings.LayerNorm", "embeddings.LayerNorm"),
     "projection": ("encoder.embedding_hidden_mapping_in", None),
     "pooler": ("pooler", "pooler.dense"),
 }

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 from sentencepiece import SentencePieceProcessor
-from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from nanomrc import files
 from nanomrc.errors import InputError
-from nanomrc.pretrained import vocabulary
+from nanomrc.pretrained import spiece, vocabulary
 from nanomrc.pretrained.wordpiece import WordPiece
 
 
@@ -32,7 +31,7 @@ def without_digit_commas(file: bytes) -> SentencePieceProcessor:
     Sentencepiece picks the split whose pieces' scores add up highest, so a very low score rules
     a piece out.
     """
-    model = ModelProto.FromString(file)
+    model = spiece.Model.FromString(file)
     if not model.HasField("normalizer_spec"):  # the last part of a whole file
         raise DecodeError
     for entry in model.pieces:
@@ -43,7 +42,8 @@ def without_digit_commas(file: bytes) -> SentencePieceProcessor:
 
 class SentencePiece:
     def __init__(self, found: vocabulary.Found) -> None:
-        self.file, self.settings = found.content, found.settings("do_lower_case", "keep_accents")
+        self.file = found.content
+        self.settings = found.settings("do_lower_case", "keep_accents")
         try:
             self.pieces = without_digit_commas(self.file)
             # The paper's [OPT] is BERT's [unused1]. English ALBERT has none, so [MASK] serves.
@@ -65,10 +65,13 @@ class SentencePiece:
     def piece(self, token: int) -> str:
         return self.pieces.id_to_piece(token).removeprefix("▁")
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path) -> list[str]:
+        """Gives the names of its files."""
         files.write_bytes(folder / vocabulary.SENTENCEPIECE, self.file)
-        if self.settings:
-            files.write_json(folder / vocabulary.SETTINGS, self.settings)
+        if not self.settings:
+            return [vocabulary.SENTENCEPIECE]
+        files.write_json(folder / vocabulary.SETTINGS, self.settings)
+        return [vocabulary.SENTENCEPIECE, vocabulary.SETTINGS]
 
 
 Tokenizer = SentencePiece | WordPiece

@@ -1,11 +1,13 @@
 """Files of tensors: weights, and the state of a run. Ours carry a checksum."""
 
 import json
-import pickle
 import zlib
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
+from zipfile import BadZipFile
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -15,11 +17,23 @@ from torch.torch_version import TorchVersion
 from nanomrc.errors import InputError, is_out_of_memory
 from nanomrc.files import write_bytes
 
+# What the three libraries raise for a file that is not whole.
+DAMAGE = (
+    SafetensorError,
+    UnpicklingError,
+    BadZipFile,
+    zlib.error,
+    ValueError,
+    RuntimeError,
+    EOFError,
+)
+
 
 def checksum(tensors: dict[str, Tensor]) -> str:
     crc = 0
     for name in sorted(tensors):
-        crc = zlib.crc32(tensors[name].cpu().reshape(-1).view(torch.uint8).numpy().data, crc)
+        as_bytes = tensors[name].cpu().reshape(-1).view(torch.uint8)
+        crc = zlib.crc32(as_bytes.numpy().data, crc)
     return str(crc)
 
 
@@ -27,7 +41,8 @@ def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     """Not by `save_file`, whose files only their owner may read."""
     crc = checksum(tensors)
     content = save(tensors, {"crc32": crc, "format": "pt"})
-    first, second = b'"crc32":"%s"' % crc.encode(), b'"format":"pt"'
+    first = b'"crc32":"%s"' % crc.encode()
+    second = b'"format":"pt"'
     if second + b"," + first in content[:200]:  # their order is random; equal weights, equal files
         content = content.replace(second + b"," + first, first + b"," + second, 1)
     write_bytes(path, content)
@@ -38,7 +53,8 @@ def write_nested(path: Path, value: dict[str, Any]) -> None:
     tensors: dict[str, Tensor] = {}
 
     def set_aside(tensor: Tensor) -> dict[str, str]:
-        tensors[name := str(len(tensors))] = tensor
+        name = str(len(tensors))
+        tensors[name] = tensor
         return {"tensor": name}
 
     text = bytearray(json.dumps(value, default=set_aside).encode())
@@ -46,19 +62,22 @@ def write_nested(path: Path, value: dict[str, Any]) -> None:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """Neither kind of file can run code: a pickle that holds more than tensors is refused."""
+    """No kind of file can run code: a pickle that holds more than tensors is refused."""
     if path.suffix == ".bin" and TorchVersion(torch.__version__) < "2.10":
         raise InputError(
             f"{path}: a .bin file can run code in torch {torch.__version__} (CVE-2026-24747); "
             "upgrade to torch 2.10, or use a model that has model.safetensors"
         )
     try:
+        if path.suffix == ".npz":  # a zip file, which has a checksum of its own
+            with np.load(path, allow_pickle=False) as arrays:
+                return {name: torch.from_numpy(array) for name, array in arrays.items()}
         if path.suffix == ".bin":
             return torch.load(path, map_location="cpu", weights_only=True)
         with safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name) for name in file.keys()}
             crc = (file.metadata() or {}).get("crc32")
-    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError) as error:
+    except DAMAGE as error:
         if is_out_of_memory(error):
             raise
         raise InputError(f"{path}: damaged (cut short?), or not a file of weights") from error

@@ -22,6 +22,10 @@ CHINESE = re.compile(
 )
 
 
+def is_punctuation(character: str) -> bool:
+    return character in string.punctuation or unicodedata.category(character).startswith("P")
+
+
 @cache
 def clean(character: str, lower_case: bool, strip_accents: bool, part_chinese: bool) -> str:
     """What one character becomes. Spaces around it make it a word."""
@@ -33,10 +37,9 @@ def clean(character: str, lower_case: bool, strip_accents: bool, part_chinese: b
     if strip_accents:
         letters = unicodedata.normalize("NFD", text)
         text = "".join(c for c in letters if unicodedata.category(c) != "Mn")
-    return "".join(
-        f" {c} " if c in string.punctuation or unicodedata.category(c).startswith("P") else c
-        for c in (text.lower() if lower_case else text)
-    )
+    if lower_case:
+        text = text.lower()
+    return "".join(f" {c} " if is_punctuation(c) else c for c in text)
 
 
 class WordPiece:
@@ -58,7 +61,8 @@ class WordPiece:
         no_capitals = self.ids.keys().isdisjoint(string.ascii_uppercase)
         self.settings: dict[str, Any] = {"do_lower_case": no_capitals, "strip_accents": None}
         self.settings |= found.settings("do_lower_case", "strip_accents", "tokenize_chinese_chars")
-        uncased, strip_accents = self.settings["do_lower_case"], self.settings["strip_accents"]
+        uncased = self.settings["do_lower_case"]
+        strip_accents = self.settings["strip_accents"]
         self.part_chinese = self.settings.get("tokenize_chinese_chars", True)
         self.strip_accents = uncased if strip_accents is None else strip_accents
         # bert-base-chinese asks for no lower-casing, yet has no capitals: "DNA" would be unknown.
@@ -80,7 +84,9 @@ class WordPiece:
         ids: list[int] = []
         while word:
             prefix = "##" if ids else ""
-            end = next((n for n in range(len(word), 0, -1) if prefix + word[:n] in self.ids), 0)
+            end = len(word)
+            while end and prefix + word[:end] not in self.ids:
+                end -= 1
             if not end:
                 return [self.unk_id]  # the whole word, not just its rest
             ids.append(self.ids[prefix + word[:end]])
@@ -90,6 +96,8 @@ class WordPiece:
     def piece(self, token: int) -> str:
         return self.tokens[token]
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path) -> list[str]:
+        """Gives the names of its files."""
         files.write_bytes(folder / vocabulary.WORDPIECE, self.file)
         files.write_json(folder / vocabulary.SETTINGS, self.settings)
+        return [vocabulary.WORDPIECE, vocabulary.SETTINGS]
