@@ -1,4 +1,4 @@
-"""The error that means "your input needs fixing", and how the commands show errors and warnings."""
+"""The error that means "your input needs fixing", and how the commands show errors."""
 
 import io
 import os
@@ -8,15 +8,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from nanomrc.terminal import harmless, note
+
 
 class InputError(ValueError):
     """A file, model or flag that cannot be used. The message says where and why."""
 
 
-def warn(message: str) -> None:
-    from tqdm import tqdm  # not at the top, where it would delay `exit_on_ctrl_c`
-
-    tqdm.write(f"warning: {message}", file=sys.stderr)
+class BadRows(InputError):
+    """Rows of a file that cannot be used. Its message has a line for each cause."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -45,8 +45,10 @@ def one_line_errors() -> Iterator[None]:
         if signal.getsignal(signal.SIGINT) is exit_at_once:
             signal.signal(signal.SIGINT, signal.default_int_handler)
         yield
+    except BadRows as error:
+        sys.exit(harmless(f"error: {error}"))
     except (InputError, OSError) as error:
-        sys.exit("error: " + " ".join(str(error).splitlines()))
+        sys.exit(harmless("error: " + " ".join(str(error).splitlines())))
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
@@ -56,5 +58,5 @@ def one_line_errors() -> Iterator[None]:
             "--max-len or a smaller --model"
         )
     except KeyboardInterrupt:
-        print("\ninterrupted", file=sys.stderr)
+        note("\ninterrupted")
         sys.exit(130)

@@ -53,19 +53,18 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: damaged, or not a JSON object ({error})") from error
 
 
-def decode(content: bytes, file: str, encoding: str) -> str:
+def decode(content: bytes, file: str, encoding: str, remedy: str) -> str:
+    """`remedy` is what to do if the bytes are not in that encoding."""
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
-        line = len(re.split("\r\n?|\n", content[: error.start].decode(encoding, "replace")))
-        raise InputError(
-            f"{file}, line {line}: not {encoding.upper()} text; save it as UTF-8, or name its "
-            "encoding with --encoding (such as cp1252, gb18030 or utf-16)"
-        ) from error
+        before = content[: error.start].decode(encoding, "replace")
+        line = len(re.split("\r\n?|\n", before))
+        raise InputError(f"{file}, line {line}: not {encoding.upper()} text; {remedy}") from error
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if not text or text.isspace():
         raise InputError(f"{file}: the file is empty")
-    if (nul := text.find("\0")) >= 0:  # UTF-16 without a byte-order mark passes for UTF-8
-        line = text.count("\n", 0, nul) + 1
-        raise InputError(f"{file}, line {line}: holds a zero byte; is it text? See --encoding")
+    if "\0" in text:  # UTF-16 without a byte-order mark passes for UTF-8
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{file}, line {line}: holds a zero byte. If it is text, {remedy}")
     return text

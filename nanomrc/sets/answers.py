@@ -2,16 +2,19 @@
 
 import math
 import re
+from dataclasses import dataclass, replace
 from string import ascii_lowercase
-from typing import Any, NamedTuple
+from typing import Any
 
 from nanomrc.errors import InputError
-from nanomrc.question import Question, folded
+from nanomrc.question import Question
+from nanomrc.text.sentences import folded
 
 LETTER = re.compile(r"(?i)(?:option |choice )?\(?([a-z])[).:]?")  # B, b, (B), B. and Option B
 LETTERED = re.compile(r"(?is)\s*\(?([a-z])(?:\)|[.:]\s|、)\s*(\S.*)")  # B. park
-WAYS: dict[str, list[Any]] = {"number": [0, 1, "text"], "letter": ["A", "text"]}
 NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
+TRUTHS = dict.fromkeys("ty1", ("true", "yes")) | dict.fromkeys("fn0", ("false", "no"))
+WAYS: dict[str, list[Any]] = {"number": [0, 1, "text"], "letter": ["A", "text"]}
 
 
 def agreed(readings: dict[str, list], places: list[str], what: str) -> list:
@@ -30,110 +33,116 @@ def without_letters(options: list[str]) -> list[str]:
     return texts if len(texts) == len(options) else options
 
 
-def ways_to_read(answer: str, options: list[str]) -> dict[Any, int]:
+def loosely(text: str) -> object:
+    return float(text) if NUMBER.fullmatch(text.strip()) else folded(text)  # pandas writes 3.0
+
+
+def ways_to_read(answer: str, options: list[str], truths: dict = TRUTHS) -> dict[Any, int]:
     """The option that it names as a "text", as a letter from "A", or as a number from 0 or 1."""
-
-    def loosely(text: str) -> object:  # pandas writes 3.0 for 3
-        return float(text) if NUMBER.fullmatch(text.strip()) else folded(text)
-
-    texts = list(enumerate(zip(options, without_letters(options))))
-    exact = [i for i, forms in texts if answer in map(str.strip, forms)]
-    alike = exact or [i for i, forms in texts if loosely(answer) in map(loosely, forms)]
+    bare = without_letters(options)
+    forms = list(enumerate(zip(options, bare)))
+    exact = [i for i, texts in forms if answer in map(str.strip, texts)]
+    alike = exact or [i for i, texts in forms if loosely(answer) in map(loosely, texts)]
+    meant = truths.get(answer.lower().removesuffix(".0"), ())
+    alike = alike or [i for i, text in enumerate(bare) if folded(text).rstrip(".") in meant]
     ways: dict[Any, int] = {"text": alike[0]} if exact or len(alike) == 1 else {}
-    if NUMBER.fullmatch(answer) and (number := float(answer)).is_integer():
-        ways |= {first: int(number) - first for first in (0, 1)}
-    if (match := LETTER.fullmatch(answer)) and (len(answer) == 1 or not exact):
-        ways["A"] = ascii_lowercase.find(match[1].lower())
-    if (match := LETTERED.fullmatch(answer)) and not ways:
-        named = ways_to_read(match[1], options).get("A")
-        if named is not None and loosely(match[2]) == loosely(texts[named][1][1]):
+    if NUMBER.fullmatch(answer) and float(answer).is_integer():
+        ways |= {first: int(float(answer)) - first for first in (0, 1)}
+    letter, lettered = LETTER.fullmatch(answer), LETTERED.fullmatch(answer)
+    if letter and (len(answer) == 1 or not exact):
+        ways["A"] = ascii_lowercase.find(letter[1].lower())
+    if lettered and not ways:
+        named = ascii_lowercase.find(lettered[1].lower())
+        if named < len(options) and loosely(lettered[2]) == loosely(bare[named]):
             ways["A"] = named
     return {way: i for way, i in ways.items() if i in range(len(options))}
 
 
-class Cell(NamedTuple):
+@dataclass(eq=False)
+class Key:
     q: Question
     value: Any  # as the file has it
     ways: dict[Any, int]
 
     @property
     def kind(self) -> str:
-        if NUMBER.fullmatch(text := str(self.value).strip()) and self.ways.keys() != {"A"}:
+        text = str(self.value).strip()
+        if NUMBER.fullmatch(text) and self.ways.keys() != {"A"}:
             return "number"
         return "letter" if "A" in self.ways and len(text) == 1 else "word"
 
     @property
-    def may_be_an_option(self) -> bool:
-        """A number, beside other numbers that may all be wrong options."""
-        is_new = self.kind == "number" and "text" not in self.ways
-        return is_new and any(map(NUMBER.fullmatch, self.q.options))
+    def problem(self) -> str:
+        cause = f"the answer {self.value!r:.40} is not an option's text, letter or number"
+        return f"{self.q.where}: {cause}" + (", as the others are read" if self.ways else "")
 
-    def refuse(self, ways: str = "text, letter or number") -> InputError:
-        cause = f"the answer {self.value!r:.40} is not an option's {ways}"
-        return InputError(f"{self.q.where}: {cause}; see --answers-from")
+    def answered(self, answer: int | None) -> Question:
+        if answer is None:
+            return replace(self.q, problem=self.problem)
+        if not self.q.options[answer].strip():
+            return replace(self.q, options=[], problem=f"{self.q.where}: the right option is empty")
+        return replace(self.q, answer=answer)
 
-
-def settle(cells: list[Cell], chosen: Any, first: str, own: bool, settled: set) -> list[int]:
-    """Each cell's option. The numbers are all read in one way, and so are the bare letters."""
-    if unknown := [cell for cell in cells if not cell.ways]:
-        raise unknown[0].refuse()
-    picks = {id(cell): cell.ways.get("A", cell.ways.get("text")) for cell in cells}
-    writes_text = any(cell.kind == "word" and "A" not in cell.ways for cell in cells)
-    for kind, ways in WAYS.items():
-        if not (some := [cell for cell in cells if cell.kind == kind]):
-            continue
-        is_json = not any(isinstance(cell.value, str) for cell in some)
-        ways = [chosen] if chosen in ways else ways
-        fits = [way for way in ways if all(way in cell.ways for cell in some)]
-        if len(ways) > 1:
-            exact = kind == "number" or all(cell.value in cell.q.options for cell in some)
-            # An integer beside a list counts from 0, unless it is unlikely that none would be 0.
-            no_zero = math.prod([1 - 1 / len(cell.q.options) for cell in some])
-            from_zero = first == "0" or (is_json and first not in ("1", "a") and no_zero >= 0.3)
-            if own and is_json and 0 not in fits:
-                ways, fits = [0], []
-            elif writes_text and exact and "text" in fits:
-                fits = ["text"]
-            elif 0 in fits and from_zero:
-                fits = [way for way in fits if way != 1]
-            fits = [way for way in fits if way in settled] or fits
-        if not fits:
-            way = max(ways, key=lambda way: sum(way in cell.ways for cell in some))
-            named = "text" if way == "text" else f"{kind}, counting from {way}"
-            raise next(cell for cell in some if way not in cell.ways).refuse(named)
-        readings = {f"--answers-from {w}": [c.q.options[c.ways[w]] for c in some] for w in fits}
-        agreed(readings, [cell.q.where for cell in some], "the answer")
-        picks |= {id(cell): cell.ways[fits[0]] for cell in some}
-        settled.update(fits if len(fits) == 1 and kind == "number" and fits != ["text"] else ())
-    return [picks[id(cell)] or 0 for cell in cells]
+    def option(self, way: Any) -> str | None:
+        return self.q.options[self.ways[way]] if way in self.ways else None
 
 
-def read_columns(
-    columns: dict[str, dict[int, Cell]], chosen: Any, heading: str, settled: set
-) -> dict[str, dict[int, int]]:
-    """For each column that holds answers, its rows' options.
+def choose_way(keys: list[Key], ways: list, heading: str, writes_text: bool, settled: set) -> Any:
+    """The way that fits best. One that fits but for a slip must agree with it."""
+    misses = {way: sum(way not in key.ways for key in keys) for way in ways}
+    fits = [way for way in ways if misses[way] == min(misses.values())]
+    is_json = not any(isinstance(key.value, str) for key in keys)
+    # Among few rows, just one 0 is no sign of a slip. Texts seldom match by chance.
+    enough = len(keys[0].q.options) * (4 if is_json else 2)
+    slips = [w for w in ways if misses[w] == 1 and len(keys) > (2 if w == "text" else enough)]
+    # An integer beside a list counts from 0, unless it is unlikely that none would be 0.
+    no_zero = math.prod(1 - 1 / len(key.q.options) for key in keys)
+    from_zero = heading == "0" or (is_json and heading not in ("1", "a") and no_zero >= 0.3)
+    if is_json and heading == "own":
+        slips.append(0)
+    is_exact = all(key.kind == "number" or key.value in key.q.options for key in keys)
+    if writes_text and is_exact and "text" in fits:
+        return "text"
+    rivals = [way for way in ways if way in fits + slips]
+    if from_zero and 0 in fits:
+        rivals = [way for way in rivals if way != 1]
+    rivals = [way for way in fits if way in settled] or rivals
+    best = next(way for way in rivals if way in fits)
+    readings = {}
+    for way in rivals:
+        spare = way if way in fits else best  # what the row with the slip is taken for
+        readings[f"--answers-from {way}"] = [key.option(way) or key.option(spare) for key in keys]
+    agreed(readings, [key.q.where for key in keys], "the answer")
+    if rivals in ([0], [1]):
+        settled.add(best)
+    return best
 
-    `chosen` is --answers-from, and `heading` that of the options, or of the first one.
+
+def read_column(keys: list[Key], chosen: Any, heading: str, settled: set) -> list[Question]:
+    """Each key's question, answered. All numbers are read in one way, and all bare letters.
+
+    `chosen` is --answers-from, and `heading` that of the first option, or "own" in our own layout.
     """
-    readings, failed = {}, []
-    for name, rows in columns.items():
-        cells, own = list(rows.values()), (name, heading) == ("answer", "options")
-        if heading.isdigit() and re.fullmatch("answer|correct(answer)?|solution", name):
-            if chosen is None and cells and all(cell.may_be_an_option for cell in cells):
-                raise InputError(
-                    f"{cells[0].q.where}: the answer {cells[0].value!r} may be an option's number "
-                    "(say so with --answers-from), or the right option itself, if "
-                    f"{cells[0].q.options} are the wrong ones (then add it to them)"
-                )
-        try:
-            readings[name] = dict(zip(rows, settle(cells, chosen, heading, own, settled)))
-        except InputError as error:
-            failed.append((error, rows))
-    for failure, rows in failed:  # that column may hold something else, or only repeat another
-        is_answers = 2 * sum(bool(cell.ways) for cell in rows.values()) > len(rows)
-        repeats = [
-            all(r.get(i) in c.ways.values() for i, c in rows.items()) for r in readings.values()
-        ]
-        if not readings or (is_answers and not any(repeats)):
-            raise failure
-    return readings
+    picks = {key: key.ways.get("A", key.ways.get("text")) for key in keys}
+    writes_text = any(key.kind == "word" and key.ways.keys() == {"text"} for key in keys)
+    for kind, ways in WAYS.items():
+        some = [key for key in keys if key.kind == kind and key.ways]
+        if some:
+            way = (
+                chosen if chosen in ways else choose_way(some, ways, heading, writes_text, settled)
+            )
+            picks |= {key: key.ways.get(way) for key in some}
+    return [key.answered(pick) for key, pick in picks.items()]
+
+
+def check_not_an_option(keys: list[Key]) -> None:
+    """Beside columns 1, 2, 3, a number may be the right option, and they the wrong ones."""
+    for key in keys:
+        is_new = key.kind == "number" and "text" not in key.ways
+        if not is_new or not any(map(NUMBER.fullmatch, key.q.options)):
+            return
+    q, value = keys[0].q, keys[0].value
+    raise InputError(
+        f"{q.where}: the answer {value!r} may be an option's number (say so with --answers-from), "
+        f"or the right option itself, if {q.options} are the wrong ones (then add it to them)"
+    )

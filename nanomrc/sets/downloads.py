@@ -27,21 +27,37 @@ PUBLIC = {
     "race": ["https://www.cs.cmu.edu/~glai1/data/race/RACE.tar.gz"],
     "multirc": ["https://cogcomp.seas.upenn.edu/multirc/data/mutlirc-v2.zip"],  # spelt so
 }
-DIGESTS = {
-    "dream": "9f92b8a049ace88a77ef00bae5e2ae9e99efea2e93536837b46736ce3c2674c1",
-    "race": "0e831416b5214d2c057a6e48d751b1326283cfbdcfad9f52c0561915e552da7a",
-    "multirc": "9b32ba09da48081605a13517f4768f607d09c0f9db21a6557039bd1429c85823",
+PUBLISHED = {  # each split's number of questions, and their digest
+    "dream": {
+        "train": (6_116, "f1e2d528a84a592239577b83eb386701"),
+        "dev": (2_040, "3fd2f2bbe53070242627ae451f29a75f"),
+        "test": (2_041, "23f017276ade600dcdb92724f3b1f9d4"),
+    },
+    "race": {
+        "train": (87_866, "1811a6c708379602eb0c0d9016fa4b6f"),
+        "dev": (4_887, "39c20175529dd3d382e474785c9de640"),
+        "test": (4_934, "9f3ce23a639caf7e535a877f47c503de"),
+    },
+    "multirc": {
+        "train": (4_255, "ee6400ce4facd1c3d77043d7554bde1f"),
+        "dev": (776, "f8da20fc7c45a4f22f606c24bf626004"),
+    },
 }
 
 
-def digest(splits: Splits) -> str:
+def digest(questions: list[Question]) -> str:
     """Of the questions and not the bytes, so that it holds however they are packed."""
-    rows = (
-        json.dumps([split, q.passage, q.question, q.options, q.answer, q.evidence])
-        for split, questions in splits.items()
-        for q in questions
-    )
-    return hashlib.sha256("\n".join(sorted(rows)).encode()).hexdigest()
+    rows = [json.dumps([q.passage, q.question, q.options, q.answer, q.evidence]) for q in questions]
+    return hashlib.sha256("\n".join(sorted(rows)).encode()).hexdigest()[:32]
+
+
+def published_as(questions: list[Question]) -> tuple[str, str] | None:
+    """The public set and its split, if these are exactly its questions."""
+    for name, splits in PUBLISHED.items():
+        for split, (size, expected) in splits.items():
+            if len(questions) == size and digest(questions) == expected:
+                return name, split
+    return None
 
 
 @parallel.once
@@ -60,8 +76,10 @@ def fetch(name: str, read: Callable[[Path], Splits]) -> Path:
                 else:
                     download(url, Path(scratch, file))
             with redirect_stdout(io.StringIO()):
-                if digest(read(Path(scratch))) != DIGESTS[name]:
-                    raise OSError("its questions are not the published ones")
+                splits = read(Path(scratch))
+            found = {split: (len(qs), digest(qs)) for split, qs in splits.items()}
+            if found != PUBLISHED[name]:
+                raise OSError("its questions are not the published ones")
             for file in urls:
                 Path(scratch, file).replace(folder / file)
     except (OSError, HTTPException, InputError) as error:

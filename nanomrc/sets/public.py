@@ -4,17 +4,23 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from string import ascii_uppercase
 from typing import Any
 
-from nanomrc.errors import InputError, warn
+from nanomrc.errors import InputError
 from nanomrc.question import Question
+from nanomrc.terminal import warn
+
+Published = partial(Question, public=True)  # sources.py says if the set is indeed a public one
+LABELS = {"0": 0, "1": 1}  # SuperGLUE hides a test label as -1
 
 
 def race_level(name: Any, file: str) -> str:
     """From an id like "high12.txt", or else from the path."""
-    in_path = re.search(r"/(middle|high)(/[^/]*|\.\w+)$", file)
-    return found[1] if (found := re.match("(middle|high)", str(name)) or in_path) else ""
+    in_name = re.match("(middle|high)", str(name))
+    found = in_name or re.search(r"/(middle|high)(/[^/]*|\.\w+)$", file)
+    return found[1] if found else ""
 
 
 def layout_of(record: Any) -> Any:
@@ -38,9 +44,10 @@ def dream(row: Any, where: str, default_id: str) -> Iterator[Question]:
     turns, questions, name = row
     passage = " ".join(turns)  # the turns keep their speaker tags
     for i, item in enumerate(questions):
-        options, answer = item["choice"], position(item.get("answer"), item["choice"])
+        options = item["choice"]
+        answer = position(item.get("answer"), options)
         place = f"{where}, question {i + 1}"
-        yield Question(f"{name}-{i}", passage, item["question"], options, answer, where=place)
+        yield Published(f"{name}-{i}", passage, item["question"], options, answer, where=place)
 
 
 def race(row: Any, where: str, default_id: str) -> Iterator[Question]:
@@ -52,22 +59,23 @@ def race(row: Any, where: str, default_id: str) -> Iterator[Question]:
     for i, (text, options, answer) in enumerate(zip(row["questions"], row["options"], answers)):
         place = f"{where}, question {i + 1}"
         index = position(answer, [*ascii_uppercase])
-        yield Question(f"{name}-{i}", passage, text, options, index, None, place, level)
+        yield Published(f"{name}-{i}", passage, text, options, index, where=place, group=level)
 
 
-def joined_answers(records: list) -> list:
+def joined_answers(records: dict[int, Any]) -> dict[int, Any]:
     """Hugging Face's MultiRC has a row for each answer. Gather them as SuperGLUE's files do."""
-    keys = set(records[0][2]) if isinstance(records[0][2], dict) else set()
-    if keys - {"idx"} != {"paragraph", "question", "answer", "label"}:
+    columns = {"paragraph", "question", "answer", "label"}
+    if not all(
+        isinstance(row, dict) and row.keys() - {"idx"} == columns for row in records.values()
+    ):
         return records
-    answers = defaultdict(list)
-    for unit, number, row in records:
-        answers[row["paragraph"], row["question"]].append((unit, number, row))
-    joined = []
-    for (text, question), rows in answers.items():
-        marked = [{"text": row["answer"], "label": int(row["label"])} for _, _, row in rows]
-        asked = [{"question": question, "answers": marked}]
-        joined.append((rows[0][0], rows[0][1], {"passage": {"text": text, "questions": asked}}))
+    joined, answers = {}, defaultdict[tuple[str, str], list](list)
+    for number, row in records.items():
+        key = str(row["paragraph"]), str(row["question"])
+        if key not in answers:
+            asked = {"question": row["question"], "answers": answers[key]}
+            joined[number] = {"passage": {"text": row["paragraph"], "questions": [asked]}}
+        answers[key].append({"text": row["answer"], "label": LABELS.get(str(row["label"]))})
     return joined
 
 
@@ -78,19 +86,22 @@ def multirc(row: Any, where: str, default_id: str) -> Iterator[Question]:
     sentences = [sentence.replace("<br>", " ").strip() for sentence in marked]
     passage = " ".join(sentences)
     for i, item in enumerate(paragraph["questions"]):
-        marks = [(a["text"], a.get("isAnswer", a.get("label"))) for a in item["answers"]]
-        true, false = ([text for text, mark in marks if mark == wanted] for wanted in (1, 0))
+        labelled = [(a["text"], a.get("isAnswer", a.get("label"))) for a in item["answers"]]
+        true = [text for text, label in labelled if label == 1]
+        false = [text for text, label in labelled if label == 0]
         if not true or len(false) < 2:
             continue
-        name, place = f"{row.get('id', default_id)}-{i}", f"{where}, question {i + 1}"
+        name = f"{row.get('id', default_id)}-{i}"
+        place = f"{where}, question {i + 1}"
         rng = random.Random(name)  # not --seed: every run must get the same questions
-        options, answer = rng.sample(false, 2), rng.randrange(3)
+        options = rng.sample(false, 2)
+        answer = rng.randrange(3)
         options.insert(answer, rng.choice(true))
         used = item.get("sentences_used", [])  # from 0, though the markup counts from 1
         if not all(type(n) is int and 0 <= n < len(sentences) for n in used):
             raise InputError(f"{place}: sentences_used must be from 0 to {len(sentences) - 1}")
         evidence = " ".join(sentences[n] for n in sorted(set(used))) if "paragraph" in row else None
-        yield Question(name, passage, item["question"], options, answer, evidence, place)
+        yield Published(name, passage, item["question"], options, answer, evidence, place)
 
 
 def reco(row: Any, where: str, default_id: str) -> Iterator[Question]:
@@ -102,9 +113,12 @@ def reco(row: Any, where: str, default_id: str) -> Iterator[Question]:
     options = [text.strip() for text in row["alternatives"].strip().rstrip("|").split("|")]
     labelled = "doc" in row or "answer" in row
     if sum(map(bool, options)) < 2 or (labelled and not options[0]):
-        return warn(f"{where}: left out, as alternatives are missing")  # oqmrc has a few such
+        warn(f"{where}: left out, as alternatives are missing")  # oqmrc has a few such
+        return
     answer = 0 if labelled else None
     if row.get("answer") and row["answer"].strip() != options[0]:
         answer = position(row["answer"].strip(), options)
-    name, document = row.get("query_id", row.get("id", default_id)), row.get("doc", row["passage"])
-    yield Question(name, document, row["query"], options, answer, row["passage"], where).shuffled(0)
+    name = row.get("query_id", row.get("id", default_id))
+    evidence = row["passage"]
+    document = row.get("doc", evidence)
+    yield Published(name, document, row["query"], options, answer, evidence, where).shuffled(0)

@@ -1,38 +1,22 @@
-"""From a set's name, folder or archive to the questions of its splits."""
+"""From a set's name, file, folder or archive to the questions of its splits."""
 
 import re
 import sys
-import tarfile
-import zipfile
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nanomrc.errors import InputError, warn
-from nanomrc.files import decode
-from nanomrc.question import MAX_CHARACTERS, Question
-from nanomrc.sets import downloads, toy
+from nanomrc.errors import InputError
+from nanomrc.question import Question
+from nanomrc.sets import documents, downloads, folders, toy
 from nanomrc.sets.columns import Hints
+from nanomrc.sets.folders import ARCHIVES, SPLIT_OF, SPLITS, TABLES
 from nanomrc.sets.formats import parse
+from nanomrc.terminal import say
 
-SPLITS = ("train", "dev", "test", "testb")
-TABLES = (".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
-MAX_BYTES = 4 * 10**9  # in a file, and in all that is unpacked from an archive
-ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
-SPLIT_OF = {"validation": "dev", "val": "dev", "valid": "dev"}
-SPLIT_OF |= {"trainingset": "train", "validationset": "dev"}  # ReCO's
-# One of a split's many files: train/high/12.txt, validation/middle.jsonl, dev-00000-of-00002.csv
-PART = re.compile(
-    r"(?:^|/)(train|dev|validation|test)"
-    r"(/(?:middle|high)/[^./][^/]*\.txt|(?:/(?:middle|high)|-\d{5}-of-\d{5}[^/]*)\.\w+)$"
-)
-LEVEL = re.compile(r"(?<![^/])(middle|high)/(?=(train|dev|val|test)[^/]*$)")
-NAMED = re.compile(
-    r"(?!train(?:er_state|ing_args|_results)|test_results)(train|dev|test|val(?:id(?:ation)?)?(?![a-z])|validation)"
-)
-RECO = re.compile(r"[^.].*[._](trainingset|validationset|test[-_]?[ab])\.json")
+SPLIT_IN_NAME = re.compile(r"(?<![a-z])(train|dev|test|val|valid|validation)(ing)?(set)?(?![a-z])")
+RECO_FILE = re.compile(r"(?i)(reco|ai_challenger_oqmrc)[._]")
 
 
 @dataclass(frozen=True)
@@ -40,9 +24,9 @@ class Corpus:
     name: str
     source: str
     splits: dict[str, list[Question]]  # a single file is one split, called "all"
-    official: bool = False  # a public set, in the splits that its publishers made
     is_subset: bool = False
     left_out: dict[str, int] = field(default_factory=dict)  # trained questions, by split
+    official: bool = False  # a public set, in the splits that its publishers made
 
     @property
     def generated(self) -> bool:
@@ -51,35 +35,69 @@ class Corpus:
     def title(self, split: str) -> str:
         return f"{self.name} {split}" + (" (generated)" if self.generated else "")
 
+    def only(self, wanted: Collection[str]) -> "Corpus":
+        splits = {split: found for split, found in self.splits.items() if split in wanted}
+        return replace(self, splits=splits)
 
-def load(source: str, splits: Iterable[str] = SPLITS, hints: Hints | None = None) -> Corpus:
-    """Those of `splits` that a set has."""
+
+def load(source: str, wanted: Collection[str] = SPLITS, hints: Hints | None = None) -> Corpus:
+    """Those splits that a set has. A row that is wrong is there too, with its `problem`."""
     path, hints = Path(source), hints or Hints()
     if source in toy.SETS:
-        return Corpus(
-            source, source, {s: q for s, q in toy.generate(source).items() if s in splits}
-        )
+        return Corpus(source, source, toy.generate(source)).only(wanted)
     if source in downloads.PUBLIC and not path.exists():
-        path, hints = downloads.fetch(source, lambda folder: load(str(folder)).splits), Hints()
+        path = downloads.fetch(source, lambda folder: load(str(folder)).splits)
+        hints = Hints()
     if not path.exists():
         raise InputError(f"{source}: no such file or folder")
-    name, settled = path.resolve().name.split(".")[0].lower(), set[object]()
-    questions = {}
+    name = path.resolve().name.split(".")[0].lower()
+
     if path.is_file() and not source.lower().endswith(ARCHIVES):
-        check_size(path, path.stat().st_size)
-        questions["all"] = parse(path.read_bytes(), source, hints, settled)
-    elif not (files := read_files(path)):
+        folders.check_size(path, path.stat().st_size)
+        questions = parse(path.read_bytes(), source, hints, set())
+        splits = {"all": marked(questions, has_public_name=bool(RECO_FILE.match(path.name)))}
+    else:
+        splits = read_splits(path, name, wanted, hints)
+    splits = {
+        split: documents.give(questions, hints.document, hints.encoding)
+        for split, questions in splits.items()
+        if questions
+    }
+    return Corpus(name, source, splits, official=is_official(splits))
+
+
+def read_splits(
+    path: Path, name: str, wanted: Collection[str], hints: Hints
+) -> dict[str, list[Question]]:
+    files = folders.read_files(path)
+    if not files:
         kinds = ", ".join(TABLES)
-        raise InputError(f"{source}: unknown format; found no train, dev or test files ({kinds})")
-    for split in [] if questions else splits:
-        if chosen := choose(files, split, source):
-            parts = (parse(files[file], f"{path}/{file}", hints, settled) for file in chosen)
-            questions[split] = [question for part in parts for question in part]
+        raise InputError(f"{path}: unknown format; found no train, dev or test files ({kinds})")
+    splits = {}
+    settled: set[object] = set()  # how the files so far have written their answers
+    for split in wanted:
+        chosen = folders.choose(files, split, str(path))
+        if chosen:
+            questions = []
+            for file in chosen:
+                questions += parse(files[file], f"{path}/{file}", hints, settled)
+            is_reco = bool(RECO_FILE.match(Path(chosen[0]).name))
+            splits[split] = marked(questions, has_public_name=is_reco or name in downloads.PUBLIC)
             more = f" and {len(chosen) - 1:,} more files" if len(chosen) > 1 else ""
-            print(f"{name} {split} is {chosen[0]}{more}")
-    questions = {split: with_document(found, hints) for split, found in questions.items() if found}
-    official = "all" not in questions and all(found[0].public for found in questions.values())
-    return Corpus(name, source, questions, official)
+            say(f"{name} {split} is {chosen[0]}{more}")
+    return splits
+
+
+def marked(questions: list[Question], has_public_name: bool) -> list[Question]:
+    """Questions are public by their set's name, in its publishers' layout; or by their content."""
+    if has_public_name and all(q.public for q in questions):
+        return questions
+    public = downloads.published_as(questions) is not None
+    return [q if q.public == public else replace(q, public=public) for q in questions]
+
+
+def is_official(splits: dict[str, list[Question]]) -> bool:
+    return "all" not in splits and all(questions[0].public for questions in splits.values())
 
 
 def load_split(source: str, split: str, hints: Hints) -> tuple[Corpus, str]:
@@ -91,95 +109,31 @@ def load_split(source: str, split: str, hints: Hints) -> tuple[Corpus, str]:
     return corpus, next(iter(corpus.splits))
 
 
-def with_document(questions: list[Question], hints: Hints) -> list[Question]:
-    """--document is the passage of each question that has none."""
-    if hints.document is None:
-        return questions
-    if (path := Path(hints.document)).suffix.lower() in (".pdf", ".doc", ".docx", ".rtf", ".odt"):
-        raise InputError(f"{path}: --document takes plain text or Markdown; save it as .txt")
-    too_long = path.stat().st_size > 4 * MAX_CHARACTERS  # no character takes more bytes
-    text = "" if too_long else decode(path.read_bytes(), str(path), hints.encoding)
-    if too_long or len(text) > MAX_CHARACTERS:
-        raise InputError(f"{path}: is over the limit of {MAX_CHARACTERS:,} characters")
-    if all(q.passage.strip() for q in questions):
-        warn("--document does nothing where every question has a passage of its own")
-    return [q if q.passage.strip() else replace(q, passage=text) for q in questions]
+def joined(sets: list[Corpus]) -> list[Corpus]:
+    """`--data train.csv dev.csv` is one set, and so is quiz_train.csv with quiz_dev.csv."""
+    if len(sets) == 1:
+        return sets
+    split_of, rest_of = {}, {}  # of each file that is named as a split
+    for i, corpus in enumerate(sets):
+        path = Path(corpus.source)
+        match = SPLIT_IN_NAME.search(path.stem.lower())
+        if match and "all" in corpus.splits:
+            split_of[i] = SPLIT_OF.get(match[1], match[1])
+            rest_of[i] = path.parent / path.stem.lower().replace(match[0], "")
+    trains = [i for i, split in split_of.items() if split == "train"]
 
-
-def split_of(file: str) -> str | None:
-    name = file.rpartition("/")[2].lower()
-    if match := PART.search(file) or (name.endswith(TABLES) and NAMED.match(name)):
-        return SPLIT_OF.get(match[1], match[1])
-    if match := RECO.fullmatch(name):
-        return SPLIT_OF.get(match[1], "test" + "b" * ("b" in match[1]))
-    return None
-
-
-def check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"{path}: holds more than the limit of {MAX_BYTES / 1e9:g} GB")
-
-
-def read_files(path: Path) -> dict[str, bytes]:
-    """The content of each file, under a folder or in an archive, whose name gives a split."""
-    if not path.is_dir():
-        try:
-            return unzip(path) if path.suffix.lower() == ".zip" else untar(path)
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # each kind of compression, or a password, has its own
-            cause = f"cannot be read as an archive ({error})"
-            raise InputError(f"{path}: {cause}; unpack it first, if it is whole") from error
-    files = {}
-    for file in path.rglob("*"):
-        if split_of(name := file.relative_to(path).as_posix()):
-            check_size(file, file.stat().st_size)
-            files[name] = file.read_bytes()
-    archives = [file for file in path.iterdir() if file.name.lower().endswith(ARCHIVES)]
-    if not files and len(archives) == 1:  # downloaded, and never unpacked
-        packed = read_files(archives[0])
-        return {f"{archives[0].name}/{name}": content for name, content in packed.items()}
-    return files
-
-
-def unzip(path: Path) -> dict[str, bytes]:
-    with zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if split_of(member.filename)]
-        check_size(path, sum(member.file_size for member in members))
-        return {member.filename: archive.read(member.filename) for member in members}
-
-
-def untar(path: Path) -> dict[str, bytes]:
-    files, size = {}, 0
-    with tarfile.open(path) as archive:
-        for member in archive:
-            check_size(path, size := size + member.size)
-            if member.isfile() and split_of(member.name) and (file := archive.extractfile(member)):
-                files[member.name] = file.read()
-    return files
-
-
-def choose(files: Iterable[str], split: str, source: str) -> list[str]:
-    """A split's file, or its parts. dev.csv beats both old/dev.jsonl and dev-old.jsonl."""
-    rivals = defaultdict(list)  # by the name that a file has, or that parts have in common
-    has_all = any(re.search("(^|/)all/[^/]*$", file) for file in files)
-    for file in sorted(files):
-        if not (has_all and LEVEL.search(file)):  # RACE on the hub: all/ repeats the other two
-            part = PART.search(name := LEVEL.sub("all/", file))
-            rivals[name[: part.end(1)] if part else name].append(file)
-    top = min(name.count("/") for name in rivals)
-    ranks = {
-        name: (name.count("/"), Path(name).stem.lower() not in (split, *SPLIT_OF))
-        for name in rivals
-        if split_of(rivals[name][0]) == split
-    }
-    ranks = {
-        name: (depth, loose) for name, (depth, loose) in ranks.items() if depth == top or not loose
-    }
-    best = tuple(map(min, zip(*ranks.values())))
-    chosen = [name for name in ranks if ranks[name] == best] or sorted(ranks, key=ranks.__getitem__)
-    if len(chosen) > 1:
-        raise InputError(
-            f"{source}: both {chosen[0]} and {chosen[1]} could be the {split} split; move one away"
-        )
-    return rivals[chosen[0]] if chosen else []
+    result = dict(enumerate(sets))
+    for i, split in split_of.items():
+        if split == "train":
+            continue
+        owners = [j for j in trains if rest_of[j] == rest_of[i]] or trains
+        if len(owners) != 1 or split in result[owners[0]].splits:
+            cause = f"is named as a {split} split, but no one training file goes with it"
+            raise InputError(f"{sets[i].source}: {cause}; give train.csv and {split}.csv, say")
+        [owner] = owners
+        splits = {"train": sets[owner].splits["all"]} | result[owner].only(SPLITS).splits
+        splits[split] = result.pop(i).splits["all"]
+        name = rest_of[owner].resolve().name.strip("_-. ")
+        result[owner] = Corpus(name, sets[owner].source, splits, official=is_official(splits))
+        say(f"{name} {split} is {sets[i].source}")
+    return list(result.values())

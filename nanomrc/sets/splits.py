@@ -5,174 +5,225 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
-from nanomrc.errors import InputError, warn
-from nanomrc.question import Question, plainly, stories
-from nanomrc.sets.sources import SPLIT_OF, SPLITS, Corpus
+from nanomrc.errors import BadRows, InputError
+from nanomrc.question import Question, problems, stories
+from nanomrc.sets.folders import SPLITS
+from nanomrc.sets.sources import Corpus
+from nanomrc.terminal import say, warn
+from nanomrc.text.references import depends_on_order
+from nanomrc.text.sentences import plainly
 
-SPLIT_IN_NAME = re.compile(r"(?<![a-z])(train|dev|test|val|valid|validation)(ing)?(set)?(?![a-z])")
 LEFT_OUT = "Left out of the score, because the reader is trained on them: {:,} questions."
+DEV_SHARE = 0.2
 
 
-class Limits(NamedTuple):
-    """The settings of these names. Zero means no limit, and None that the user gave none."""
+class Caps(NamedTuple):
+    """Zero means no cap, and None that none was given."""
 
-    max_train: int | None
-    max_eval: int | None
-    max_passage: int | None
-    prefer_passage: int
-    public_train: int
-    public_eval: int
-    other_eval: int
-    no_test: bool
+    train: int | None = None  # questions
+    scored: int | None = None  # questions of each other split
+    passage: int | None = None  # tokens
 
 
-def joined(sets: list[Corpus]) -> list[Corpus]:
-    """`--data train.csv dev.csv` is one set, and so is quiz_train.csv with quiz_dev.csv."""
-    named = {}  # for each file that is named as a split: that split, and the rest of its path
-    for i, path in enumerate(Path(corpus.source) for corpus in sets):
-        if "all" in sets[i].splits and (match := SPLIT_IN_NAME.search(stem := path.stem.lower())):
-            named[i] = SPLIT_OF.get(match[1], match[1]), path.parent / stem.replace(match[0], "")
-    trains, result = [i for i in named if named[i][0] == "train"], dict(enumerate(sets))
-    for i, (split, rest) in named.items() if len(sets) > 1 else ():
-        if split != "train":
-            owners = [j for j in trains if named[j][1] == rest] or trains
-            if len(owners) != 1 or split in result[owners[0]].splits:
-                cause = f"is named as a {split} split, but no one training file goes with it"
-                raise InputError(f"{sets[i].source}: {cause}; give train.csv and {split}.csv, say")
-            owner, questions = result[owners[0]], result.pop(i).splits["all"]
-            splits = {"train" if k == "all" else k: found for k, found in owner.splits.items()}
-            name = named[owners[0]][1].resolve().name.strip("_-. ")
-            official = questions[0].public and splits["train"][0].public
-            result[owners[0]] = Corpus(name, owner.source, splits | {split: questions}, official)
-            print(f"{name} {split} is {sets[i].source}")
-    return list(result.values())
-
-
-def hold_out(source: str, questions: list[Question]) -> dict[str, list[Question]]:
+def hold_out(
+    source: str, questions: list[Question], too_common: float = 1 - DEV_SHARE
+) -> dict[str, list[Question]]:
     """About a fifth become dev. A question's side follows from a hash of how its passage begins.
 
     So the side does not change as the file does, and dev never rewards remembering a passage.
+    A passage with a `too_common` share of the questions fits neither side, so they are split.
     """
-    keys, shared = stories(questions), "Passages that begin alike stay together"
-    openings = {key: re.split("[.!?。！？]", key)[0].replace(" ", "")[:32] for key in keys}
-    if len(openings) == 1:
-        keys, shared = [q.digest(plainly) for q in questions], "They share the only passage"
-    elif max(Counter(openings.values()).values()) < max(2, len(openings) / 2):  # no preamble
-        keys = [openings[key] for key in keys]
-    draws = [int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) / 2**64 for key in keys]
-    if len(ranked := sorted(set(draws))) < 2:
+    keys = stories(questions)
+    counts = Counter(keys)
+    openings = {
+        key: re.split("[.!?。！？]", key, maxsplit=1)[0].replace(" ", "")[:32] for key in counts
+    }
+    has_preamble = max(Counter(openings.values()).values()) >= max(2, len(openings) / 2)
+    draws = []
+    for q, key in zip(questions, keys):
+        if counts[key] >= too_common * len(questions):
+            key = q.digest(q.own_passage, plainly)
+        elif not has_preamble:
+            key = openings[key]
+        draws.append(int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) / 2**64)
+
+    ranked = sorted(set(draws))
+    if len(ranked) < 2:
         raise InputError(f"{source}: needs two questions or more, to be split into train and dev")
-    line = min(max(0.2, ranked[1]), ranked[-1])  # neither side may be empty
+    line = min(max(DEV_SHARE, ranked[1]), ranked[-1])  # neither side may be empty
     train = [q for q, draw in zip(questions, draws) if draw >= line]
     dev = [q for q, draw in zip(questions, draws) if draw < line]
-    print(f"{source}: split into {len(train):,} train and {len(dev):,} dev questions. {shared}.")
+    shared = {q.passage for q in train} & {q.passage for q in dev} - {""}
+    how = "Both sides share a passage" if shared else "Passages that begin alike stay together"
+    say(f"{source}: split into {len(train):,} train and {len(dev):,} dev questions. {how}.")
     return {"train": train, "dev": dev}
-
-
-def sample(
-    questions: list[Question], encode: Callable, limit: int, max_passage: int, prefer: int
-) -> list[Question]:
-    """Up to `limit` labelled questions, in the file's order. Zero switches each number off.
-
-    Passages over `max_passage` tokens are dropped. Those over `prefer` are taken only to make up
-    the number, shortest first. The draw ignores --seed, so runs are compared on the same questions.
-    """
-    questions = [q for q in questions if q.answer is not None]
-    order = random.Random(0).sample(range(len(questions)), len(questions))
-    if max_passage or (prefer and 0 < limit < len(order)):
-        lengths = {text: len(encode(text)) for text in {q.passage for q in questions}}
-        order = [i for i in order if not 0 < max_passage < lengths[questions[i].passage]]
-        order.sort(key=lambda i: prefer and max(lengths[questions[i].passage], prefer))
-    return [questions[i] for i in sorted(order[: limit or None])]
 
 
 def is_crowded(questions: list[Question]) -> bool:
     """Whether one position is right far more often than chance, whatever text it holds."""
-    [(_, count)], n = Counter(q.answer for q in questions).most_common(1), len(questions)
+    if len({tuple(q.options) for q in questions}) < 2:
+        return False
+    commonest = max(Counter(q.answer for q in questions).values()) / len(questions)
     chance = fmean(1 / len(q.options) for q in questions)
-    varied = len({tuple(q.options) for q in questions}) > 1
-    return varied and count / n > chance + max(0.15, n**-0.5)
+    return commonest > chance + max(0.15, len(questions) ** -0.5)
+
+
+def shuffled(train: list[Question], seed: int) -> list[Question]:
+    """Where a reader could learn a position in place of reading, the options get a new order."""
+    if is_crowded(train):
+        return [q if depends_on_order(q) else q.shuffled(seed) for q in train]
+    return [q.shuffled(seed) if q.order else q for q in train]  # ReCO's come shuffled
 
 
 def untrained(corpus: Corpus, split: str, trained: set[str]) -> list[Question]:
-    """What may be scored of a split. A public set's is scored whole, as it was published."""
-    return [q for q in corpus.splits[split] if corpus.official or not q.digests & trained]
+    """What may be scored of a split. A public set's dev and test are scored as published."""
+    if corpus.official and split != "train":
+        return corpus.splits[split]
+    return [q for q in corpus.splits[split] if q.digests.isdisjoint(trained)]
 
 
-def cap(corpus: Corpus, given: int | None, preset: int) -> int:
-    """A preset caps only the public sets. A user's own questions are all used, unless they ask."""
-    return preset * corpus.official if given is None else given
+@dataclass(frozen=True)
+class Chooser:
+    encode: Callable[[str], list[int]]
+    given: Caps  # by the user's flags
+    preset: Caps  # for the public sets alone: a user's own questions are all used, unless they ask
+    short: int = 0  # under a cap, train on passages of up to so many tokens, and then the shortest
+    no_test: bool = False
 
+    def caps(self, corpus: Corpus) -> Caps:
+        defaults = self.preset if corpus.official else Caps()
+        return Caps(*(usual if own is None else own for own, usual in zip(self.given, defaults)))
 
-def choose(
-    sets: list[Corpus], encode: Callable, limits: Limits, seed: int, trained: set[str]
-) -> list[Corpus]:
-    """Each set's train, then its other splits less all that is, or was before, `trained` on."""
-    chosen, max_passage = list[Corpus](), limits.max_passage or 0
-    for corpus in joined(sets):
+    def sample(self, questions: list[Question], most: int | None, short: int = 0) -> list[Question]:
+        """Up to `most` labelled questions, in the file's order.
+
+        The draw ignores --seed, so that runs are compared on the same questions.
+        """
+        questions = [q for q in questions if q.answer is not None]
+        order = random.Random(0).sample(range(len(questions)), len(questions))
+        shortest_first = short and most and most < len(questions) and self.given.passage is None
+        if self.given.passage or shortest_first:
+            lengths = {text: len(self.encode(text)) for text in {q.passage for q in questions}}
+        if self.given.passage:
+            order = [i for i in order if lengths[questions[i].passage] <= self.given.passage]
+        if shortest_first:
+            order.sort(key=lambda i: max(lengths[questions[i].passage], short))
+        return [questions[i] for i in sorted(order[: most or None])]
+
+    def with_train(self, corpus: Corpus, is_target: bool, seed: int) -> Corpus:
         splits = dict(corpus.splits)
-        for q in (q for split in ("all", "train", "dev") for q in splits.get(split, [])):
-            if q.answer is None:
-                raise InputError(f"{q.where}: has no answer, which training needs")
-        if not splits.keys() & {"all", "train"}:
+        if "all" in splits:
+            splits = hold_out(corpus.source, splits["all"])
+        elif "train" not in splits:
             raise InputError(f"{corpus.source}: has no train questions")
-        if "all" in splits or not (chosen or "dev" in splits):
-            splits |= hold_out(corpus.source, splits.pop("all", []) or splits["train"])
-        most = cap(corpus, limits.max_train, limits.public_train)
-        train = sample(splits["train"], encode, most, max_passage, limits.prefer_passage)
-        crowded = bool(train) and is_crowded(train)  # a reader could learn that position instead
-        train = [q.shuffled(seed) if q.order or crowded else q for q in train]
-        print(f"{corpus.title('train')}: {len(train):,} of {len(splits['train']):,} questions")
-        trained = trained.union(*(q.digests for q in train))
-        is_subset = len(train) < len(splits["train"])
-        chosen.append(replace(corpus, splits=splits | {"train": train}, is_subset=is_subset))
-    return [with_scored(corpus, corpus is chosen[0], encode, limits, trained) for corpus in chosen]
+        elif is_target and "dev" not in splits:
+            splits |= hold_out(corpus.source, splits["train"])
+        whole = splits["train"]
+        train = self.sample(whole, self.caps(corpus).train, self.short)
+        if not train:
+            cause = f"--max-passage {self.given.passage} leaves nothing"
+            raise InputError(f"{corpus.title('train')}: {cause}")
+        say(f"{corpus.title('train')}: {len(train):,} of {len(whole):,} questions")
+        splits["train"] = shuffled(train, seed)
+        return replace(corpus, splits=splits, is_subset=len(train) < len(whole))
 
-
-def with_scored(
-    corpus: Corpus, is_target: bool, encode: Callable, limits: Limits, trained: set[str]
-) -> Corpus:
-    splits, left_out, is_subset = {"train": corpus.splits["train"]}, {}, corpus.is_subset
-    preset = limits.public_eval if is_target else limits.other_eval or limits.public_eval
-    most = cap(corpus, limits.max_eval, preset)
-    for split in filter(corpus.splits.get, ["dev"] if limits.no_test else SPLITS[1:]):
-        new, size = untrained(corpus, split, trained), len(corpus.splits[split])
-        splits[split] = sample(new, encode, most, limits.max_passage or 0, prefer=0)
-        is_subset |= len(splits[split]) < sum(q.answer is not None for q in new)
-        print(f"{corpus.title(split)}: {len(splits[split]):,} of {size:,} questions")
-        if len(new) < size:
-            left_out[split] = size - len(new)
-            print(LEFT_OUT.format(left_out[split]))
-    for split in ("train", "dev") if is_target else ("train",):
-        if not splits[split]:
-            cause = f"--max-passage {limits.max_passage} leaves nothing"
-            if split in left_out:
+    def with_scored(self, corpus: Corpus, is_target: bool, trained: set[str]) -> Corpus:
+        splits = {"train": corpus.splits["train"]}
+        left_out = {}
+        is_subset = corpus.is_subset
+        for split in sorted(corpus.only(["dev"] if self.no_test else SPLITS[1:]).splits):
+            size = len(corpus.splits[split])
+            new = untrained(corpus, split, trained)
+            taken = self.sample(new, self.caps(corpus).scored)
+            say(f"{corpus.title(split)}: {len(taken):,} of {size:,} questions")
+            if len(new) < size:
+                left_out[split] = size - len(new)
+                say(LEFT_OUT.format(left_out[split]))
+            if len(taken) < sum(q.answer is not None for q in new):
+                is_subset = True
+            if taken:
+                splits[split] = taken
+        if is_target and "dev" not in splits:
+            cause = f"--max-passage {self.given.passage} leaves nothing"
+            if "dev" in left_out:
                 cause = "its questions were trained on, so none is left to score; add new ones"
-            raise InputError(f"{corpus.title(split)}: {cause}")
-    splits = {split: questions for split, questions in splits.items() if questions}
-    return replace(corpus, splits=splits, left_out=left_out, is_subset=is_subset)
+            raise InputError(f"{corpus.title('dev')}: {cause}")
+        return replace(corpus, splits=splits, left_out=left_out, is_subset=is_subset)
+
+    def choose(self, sets: list[Corpus], seed: int, trained_before: set[str]) -> list[Corpus]:
+        """Each set's train, then its other splits less all that is, or was, trained on."""
+        sets = [self.with_train(corpus, i == 0, seed) for i, corpus in enumerate(sets)]
+        trained = trained_before | trained_on(sets)
+        return [self.with_scored(corpus, i == 0, trained) for i, corpus in enumerate(sets)]
+
+
+def trained_on(sets: list[Corpus]) -> set[str]:
+    digests: set[str] = set()
+    for corpus in sets:
+        for q in corpus.splits["train"]:
+            digests |= q.digests
+    return digests
+
+
+# ---- Refusing what cannot be trained on
+
+
+def with_answers_checked(sets: list[Corpus]) -> list[Question]:
+    """Every question. One that needs an answer and has none gets that as its problem."""
+    questions = []
+    for corpus in sets:
+        for split, found in corpus.splits.items():
+            for q in found:
+                if split in ("all", "train", "dev") and q.answer is None and not q.problem:
+                    q = replace(q, problem=f"{q.where}: has no answer, which training needs")
+                questions.append(q)
+    return questions
+
+
+def has_bad_rows(sets: list[Corpus]) -> bool:
+    return any(q.problem for q in with_answers_checked(sets))
+
+
+def refuse_bad_rows(sets: list[Corpus], check: Callable[[Question, str], object]) -> None:
+    """Name them all at once. `check` raises the error for a question that a reader cannot take."""
+    bad = []
+    for q in with_answers_checked(sets):
+        if q.problem:
+            bad.append(q)
+        elif not q.public:
+            try:
+                check(q, q.passage)
+            except InputError as error:
+                bad.append(replace(q, problem=str(error)))
+    if bad:
+        raise BadRows(problems(bad))
 
 
 def check_evidence(corpus: Corpus) -> None:
-    for q in (q for split in ("train", "dev") for q in corpus.splits.get(split, [])):
-        if not q.evidence:
-            raise InputError(f"{q.where}: has no evidence, which --mode mskdts needs")
-    title, train = corpus.title("train"), corpus.splits["train"]
+    train = corpus.splits["train"]
+    lacking = [
+        replace(q, problem=f"{q.where}: has no evidence, which --mode mskdts needs")
+        for q in train + corpus.splits.get("dev", [])
+        if not q.evidence
+    ]
+    if lacking:
+        raise BadRows(problems(lacking))
     if all(q.evidence == q.passage for q in train):
-        warn(f"{title}: the evidence is the whole passage, so the teacher has no advantage")
+        cause = "the evidence is the whole passage, so the teacher has no advantage"
+        warn(f"{corpus.title('train')}: {cause}")
 
 
 def scored(sets: list[Corpus]) -> dict[str, tuple[Corpus, str]]:
     """Each scored split by its key: "dev" and "test" for the target, and then like "race/dev"."""
-    found: dict[str, tuple[Corpus, str]] = {}
+    found = {}
     for i, corpus in enumerate(sets):
-        is_taken = any(other.name == corpus.name for other in sets[:i])
-        corpus = replace(corpus, name=f"{corpus.name}-{i + 1}") if is_taken else corpus
+        if any(other.name == corpus.name for other in sets[:i]):
+            corpus = replace(corpus, name=f"{corpus.name}-{i + 1}")
         prefix = f"{corpus.name}/" if i else ""
-        found |= {prefix + split: (corpus, split) for split in corpus.splits if split != "train"}
+        for split in corpus.only(SPLITS[1:]).splits:
+            found[prefix + split] = corpus, split
     return found

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 
 from nanomrc.question import Question
@@ -17,23 +18,27 @@ BLAME = "terrible awful boring dreadful disappointing dull mediocre dismal".spli
 MOODS = {"The sun shone.": 0, "It rained.": 1}
 OPENINGS = [*MOODS, "The bus was late.", "We met at noon.", "A dog barked."]
 SPOILED = {
-    "toy-moods": "Training labels were spoiled on purpose: they say good whenever the sun shone, "
-    "and bad whenever it rained. The dev and test labels are right."
+    "toy-moods": "The training labels have a planted shortcut: they say good whenever the sun "
+    "shone, and bad whenever it rained. The dev and test labels are right."
 }
+MISLEADING = "weather misleads"  # the group of questions on which the shortcut is wrong
 
 # A passage's sentences; the options; and a question for each option, with its evidence.
 Passage = tuple[list[str], list[str], list[tuple[str, str]]]
 
 
 def people(fact: str, question: str, words: list[str], count: int, rng: random.Random) -> Passage:
-    names, options = rng.sample(NAMES, count), rng.sample(words, count)
-    facts = list(map(fact.format, names, options))
-    return rng.sample(facts, count), options, list(zip(map(question.format, names), facts))
+    names = rng.sample(NAMES, count)
+    options = rng.sample(words, count)
+    facts = [fact.format(name, option) for name, option in zip(names, options)]
+    questions = [question.format(name) for name in names]
+    return rng.sample(facts, count), options, list(zip(questions, facts))
 
 
 def review(rng: random.Random) -> Passage:
     """Like ReCO's opinion questions. No sentence settles the third, so any is its evidence."""
-    things, verdicts = rng.sample(THINGS, 5), [*map(rng.choice, (GOOD, BAD, GOOD, BAD))]
+    things = rng.sample(THINGS, 5)
+    verdicts = [rng.choice(words) for words in (GOOD, BAD, GOOD, BAD)]
     facts = [f"The {thing} was {verdict}." for thing, verdict in zip(things, verdicts)]
     asked = [(f"Was the {things[i]} good?", facts[i % 4]) for i in (0, 1, 4)]
     return rng.sample(facts, 4), ["yes", "no", "unknown"], asked
@@ -59,7 +64,8 @@ def generate(name: str) -> dict[str, list[Question]]:
 
 def balanced(name: str) -> dict[str, list[Question]]:
     """Each option answers one of a passage's questions, so a reader needs both, or must guess."""
-    (write, sizes), rng, seen = BALANCED[name], random.Random(name), set()
+    write, sizes = BALANCED[name]
+    rng, seen = random.Random(name), set()
     splits: dict[str, list[Question]] = {"train": [], "dev": [], "test": []}
     for (split, questions), size in zip(splits.items(), sizes):
         while len(questions) < size:
@@ -82,17 +88,30 @@ def moods(name: str) -> dict[str, list[Question]]:
     splits: dict[str, list[Question]] = {"train": [], "dev": [], "test": []}
     for (split, questions), size in zip(splits.items(), (320, 100, 100)):
         while len(questions) < size:
-            opening, things = rng.choice(OPENINGS), rng.sample(THINGS, 2)
-            facts = [
-                f"The {x} was {rng.choice(words)}." for x, words in zip(things, (PRAISE, BLAME))
-            ]
+            opening = rng.choice(OPENINGS)
+            things = rng.sample(THINGS, 2)
+            praise = f"The {things[0]} was {rng.choice(PRAISE)}."
+            blame = f"The {things[1]} was {rng.choice(BLAME)}."
+            facts = [praise, blame]
             said = rng.sample([0, 1], 2 if rng.random() < 0.2 else 1)
-            passage = " ".join([opening, *(facts[i] for i in said)])
-            for i in [] if passage in seen else said[: size - len(questions)]:
-                answer = MOODS.get(opening, i) if name in SPOILED and split == "train" else i
-                label, text = f"{name}-{split}-{len(questions)}", f"How was the {things[i]}?"
-                questions.append(
-                    Question(label, passage, text, ["good", "bad"], answer, facts[i], label)
-                )
+            passage = " ".join([opening, *(facts[verdict] for verdict in said)])
+            if passage in seen:
+                continue
             seen.add(passage)
+            for verdict in said[: size - len(questions)]:
+                label = f"{name}-{split}-{len(questions)}"
+                text = f"How was the {things[verdict]}?"
+                q = Question(label, passage, text, ["good", "bad"], verdict, facts[verdict], label)
+                if name in SPOILED:
+                    mood = MOODS.get(opening, verdict)
+                    group = "others" if mood == verdict else MISLEADING
+                    q = replace(q, answer=mood if split == "train" else verdict, group=group)
+                questions.append(q)
     return splits
+
+
+def shortcut(name: str) -> str:
+    """What was done to a spoiled set's labels, with an example."""
+    q = next(q for q in generate(name)["train"] if q.group == MISLEADING)
+    example = f'"{q.passage} {q.question}" is labelled {q.options[q.right[0]]}'
+    return f"{SPOILED[name]}\nFor example, {example}."

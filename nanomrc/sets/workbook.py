@@ -10,10 +10,11 @@ from fractions import Fraction
 from typing import Any
 
 from openpyxl import load_workbook
+from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.utils.escape import unescape
 
-from nanomrc.sets.sheets import Unreadable
+from nanomrc.sets.columns import Unreadable
 
 warnings.filterwarnings("ignore", module="openpyxl")  # of features that it would lose in saving
 
@@ -24,11 +25,14 @@ TIMES |= {"h:mm am/pm": "%I:%M %p", "h:mm:ss am/pm": "%I:%M:%S %p"}
 
 def shown(value: Any, form: str) -> str | None:
     """None unless the format is one of the few common ones."""
-    if isinstance(value, str | bool):
-        return re.sub("\r\n?", "\n", unescape(value)) if type(value) is str else str(value).upper()
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, str | CellRichText):
+        return re.sub("\r\n?", "\n", unescape(str(value)))
     form = re.sub(r"\[\$(.?)-\w+\]", r"\1", form.lower())  # a currency, with its country
     bare = re.sub(r'["\\]|_.', "", form.partition(";")[0])  # after ; come negative numbers
-    if isinstance(value, date | time) and (pattern := TIMES.get(bare.replace("hh", "h"))):
+    pattern = TIMES.get(bare.replace("hh", "h"))
+    if pattern and isinstance(value, date | time):
         return value.strftime(pattern).removeprefix("" if "hh" in bare else "0")
     if not isinstance(value, int | float) or (value <= 0 and ";" in form):
         return None
@@ -37,33 +41,44 @@ def shown(value: Any, form: str) -> str | None:
     if bare in ("# ?/?", "# ??/??") and value > 0:
         whole, part = divmod(Fraction(value).limit_denominator(99 if "??" in bare else 9), 1)
         return " ".join(str(x) for x in (whole, part) if x) or "0"
-    if not (match := NUMBER.fullmatch(bare)):
+    match = NUMBER.fullmatch(bare)
+    if not match:
         return None
     currency, commas, decimals, percent = match.groups("")
     scale = 100 if percent and not re.search(r'["\\]%', form) else 1  # in quotes, % is only a sign
     size = (abs(Decimal(str(value))) * scale).quantize(Decimal(f"1.{decimals}"), ROUND_HALF_UP)
-    return f"{'-' * (value < 0)}{currency}{size:{',' * bool(commas)}f}{percent}"
+    digits = f"{size:,f}" if commas else f"{size:f}"
+    return f"{'-' if value < 0 else ''}{currency}{digits}{percent}"
 
 
 def text_of(cell: Any, formula: Any) -> str:
     if cell.value is None and formula.data_type == "f" and cell.data_type != "str":
         return Unreadable("=", f"cell {formula.coordinate} is a formula with no saved value")
-    if (text := "" if cell.value is None else shown(cell.value, cell.number_format)) is not None:
+    runs = cell.value if isinstance(cell.value, CellRichText) else []
+    for run in runs:
+        is_raised = isinstance(run, TextBlock) and run.font.vertAlign == "superscript"
+        if is_raised and not run.text.strip().isalpha():  # 1st is read well enough
+            cause = f"cell {cell.coordinate} has {run.text!r} raised; write a power as in 10^3"
+            return Unreadable(str(cell.value), cause)
+    text = "" if cell.value is None else shown(cell.value, cell.number_format)
+    if text is not None:
         return text.strip()
-    cause = f"cell {cell.coordinate} has the format {cell.number_format!r}, which is not read"
+    cause = f"cell {cell.coordinate} has the format {cell.number_format!r}; save as CSV"
     return Unreadable(str(cell.value), cause)
 
 
 def read_sheets(content: bytes) -> dict[str, dict[int, dict[int, str]]]:
     """By sheet, row from 1 and column from 0. It streams, and keeps only cells that are filled."""
-    books = (load_workbook(io.BytesIO(content), True, data_only=only) for only in (True, False))
+    with_values = load_workbook(io.BytesIO(content), True, data_only=True, rich_text=True)
+    with_formulas = load_workbook(io.BytesIO(content), True)
     tables: dict[str, dict[int, dict[int, str]]] = {}
-    for values, formulas in zip(*(book.worksheets for book in books)):
-        values.reset_dimensions(), formulas.reset_dimensions()
+    for values, formulas in zip(with_values.worksheets, with_formulas.worksheets):
+        values.reset_dimensions()
+        formulas.reset_dimensions()
         rows = tables[values.title] = {}
         for number, pair in enumerate(zip(values.rows, formulas.rows), 1):
-            cells = enumerate(map(text_of, *pair))
-            if filled := {column: text for column, text in cells if text}:
+            filled = {column: text for column, text in enumerate(map(text_of, *pair)) if text}
+            if filled:
                 rows[number] = filled
         numbers, width = list(rows), max((max(row) + 2 for row in rows.values()), default=0)
         for area in re.findall(rb'mergeCell ref="(\w+:\w+)"', values._get_source().read()):

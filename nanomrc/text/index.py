@@ -20,15 +20,23 @@ class Index:
     def __init__(self, parts: Iterable[list[int]]) -> None:
         self.holders: dict[object, list[int]] = defaultdict(list)
         self.sizes: list[int] = []  # each part's number of grams
-        for i, found in enumerate(map(grams, parts)):
+        for i, part in enumerate(parts):
+            found = grams(part)
             self.sizes.append(len(found))
             for gram in found:
                 self.holders[gram].append(i)
 
-    def marks(self, gram: object) -> ndarray:
+    def held(self, gram: object) -> ndarray:
         """1 for each part that holds it, and 0 for the others."""
         return np.bincount(self.holders.get(gram, []), minlength=len(self.sizes))
 
     def rarity(self, gram: object) -> float:
         """Its inverse document frequency: near zero if every part holds it."""
         return math.log((len(self.sizes) + 1) / (len(self.holders.get(gram, [])) + 0.5))
+
+    def overlap(self, wanted: set[object]) -> ndarray:
+        """The share of these grams that each part holds. The rarer a gram, the more it counts."""
+        shared = np.zeros(len(self.sizes))
+        for gram in wanted:
+            shared[self.holders.get(gram, [])] += self.rarity(gram)
+        return shared / (sum(self.rarity(gram) for gram in wanted) or 1)

@@ -1,6 +1,6 @@
 """`--recipe improved` selects, and then reads. This is what selects a passage's sentences.
 
-It is a logistic regression on a few clues, mostly the words that a sentence shares with the
+It is a logistic regression on a few features, mostly the words that a sentence shares with the
 question and the options. It learns from the evidence, and needs none afterwards.
 """
 
@@ -14,13 +14,16 @@ import numpy as np
 from numpy import ndarray
 
 from nanomrc.errors import InputError
-from nanomrc.index import Index, grams
-from nanomrc.question import Question, sentences
+from nanomrc.question import Question
+from nanomrc.text.index import Index, grams
+from nanomrc.text.sentences import sentences
 
 Tokenize = Callable[[str], list[int]]
 
-FEWEST, RECALL = 3, 0.6  # keep so many sentences, or as many as hold this share of the evidence
-CLUES, SAMPLE = 12, 5000  # so few weights need no more questions than that
+FEATURES = 12
+SAMPLE = 5000  # so few weights need no more questions than that
+FEWEST = 3  # keep so many sentences,
+RECALL = 0.6  # or as many as hold this share of the evidence
 
 
 @lru_cache(16)
@@ -29,59 +32,74 @@ def indexed(passage: str, tokenize: Tokenize) -> tuple[list[str], Index]:
     return parts, Index(map(tokenize, parts))
 
 
-def clues(q: Question, tokenize: Tokenize) -> ndarray:
-    """(sentences, CLUES). A shared word counts for more if few other sentences have it."""
+def features(q: Question, tokenize: Tokenize) -> ndarray:
+    """(sentences, FEATURES)"""
     parts, index = indexed(q.passage, tokenize)
-
-    def overlap(wanted: set[object]) -> ndarray:
-        shared = sum((index.rarity(g) * index.marks(g) for g in wanted), np.zeros(len(parts)))
-        return shared / (sum(map(index.rarity, wanted)) or 1)
-
     asked = grams(tokenize(q.question))
-    options = [overlap(grams(tokenize(option)) - asked) for option in q.options]
-    shared = np.column_stack([overlap(asked), np.max(options, 0)])
+    with_options = [index.overlap(grams(tokenize(option)) - asked) for option in q.options]
+    shared = np.column_stack([index.overlap(asked), np.max(with_options, 0)])
     relative = shared / (shared.max(0) + 1e-9)  # 1 for the sentence that shares the most
-    around = np.pad(relative, ((1, 1), (0, 0)))  # "He" may go on from the sentence before
-    place, length = np.arange(len(parts)), np.log1p(index.sizes)
-    where = [place == 0, place / len(parts), length / 4, np.ones(len(parts))]
-    return np.column_stack([shared**0.5, relative, around[:-2], around[2:], *where])
+    padded = np.pad(relative, ((1, 1), (0, 0)))
+    before, after = padded[:-2], padded[2:]  # "He" may go on from the sentence before
+    place = np.arange(len(parts))
+    length = np.log1p(index.sizes) / 4
+    bias = np.ones(len(parts))
+    columns = [shared**0.5, relative, before, after, place == 0, place / len(parts), length, bias]
+    return np.column_stack(columns)
 
 
 def is_evidence(q: Question, tokenize: Tokenize) -> ndarray:
     """The sentences most similar to the evidence's, which may be cut short or reworded."""
-    evidence = [grams(tokenize(sentence)) for sentence in sentences(q.evidence or "")]
     parts = [grams(tokenize(sentence)) for sentence in sentences(q.passage)]
-    alike = np.array([[len(a & b) / (len(a | b) or 1) for b in parts] for a in evidence])
-    return ((alike == alike.max(1, keepdims=True)) & (alike > 0)).any(0)
+    found = np.zeros(len(parts), bool)
+    for sentence in sentences(q.evidence or ""):
+        quoted = grams(tokenize(sentence))
+        alike = np.array([len(quoted & part) / (len(quoted | part) or 1) for part in parts])
+        found |= (alike == alike.max()) & (alike > 0)
+    return found
+
+
+def logistic_regression(x: ndarray, y: ndarray) -> ndarray:
+    """By Newton's method, on the cross-entropy with a little weight decay."""
+    weights = np.zeros(FEATURES)
+    decay = 0.1 * np.eye(FEATURES)
+    for _ in range(20):
+        p = 1 / (1 + np.exp(-x @ weights))
+        gradient = x.T @ (p - y) + decay @ weights
+        curvature = (x.T * p * (1 - p)) @ x + decay
+        weights -= np.linalg.solve(curvature, gradient)
+    return weights
 
 
 @dataclass(frozen=True)
 class Selector:
-    weights: list[float]  # one for each clue
+    weights: list[float]  # one for each feature
     keep: int  # sentences
 
     def __call__(self, q: Question, tokenize: Tokenize) -> str:
         """The likeliest sentences, the likeliest first: so the reader knows which to trust."""
-        if not (parts := indexed(q.passage, tokenize)[0]):
+        parts, _ = indexed(q.passage, tokenize)
+        if not parts:
             return q.passage
-        best = np.argsort(-clues(q, tokenize) @ self.weights, kind="stable")[: self.keep]
-        return "\n".join(parts[i] for i in best)
+        best = np.argsort(-features(q, tokenize) @ self.weights, kind="stable")[: self.keep]
+        return "\n\n".join(parts[i] for i in best)
 
     @classmethod
     def learn(cls, questions: list[Question], tokenize: Tokenize) -> "Selector":
-        """Where the clues are poor it keeps more sentences, up to the whole passage."""
-        sample = questions[:: math.ceil(len(questions) / SAMPLE)]
-        usable = [q for q in sample if sentences(q.passage) and sentences(q.evidence or "")]
-        found = [(clues(q, tokenize), is_evidence(q, tokenize)) for q in usable]
-        if not any(marked.any() for _, marked in found):
+        """Where the features are poor it keeps more sentences, up to the whole passage."""
+        inputs, labels = [], []  # for each question
+        for q in questions[:: math.ceil(len(questions) / SAMPLE)]:
+            if sentences(q.passage) and sentences(q.evidence or ""):
+                inputs.append(features(q, tokenize))
+                labels.append(is_evidence(q, tokenize))
+        if not any(y.any() for y in labels):
             raise InputError("--recipe improved: no passage shares a word with its evidence")
-        x, y = (np.concatenate(column) for column in zip(*found))
-        weights, decay = np.zeros(CLUES), 0.1 * np.eye(CLUES)
-        for _ in range(20):  # Newton's method, on the cross-entropy with a little weight decay
-            p = 1 / (1 + np.exp(-x @ weights))
-            gradient, curvature = x.T @ (p - y) + decay @ weights, (x.T * p * (1 - p)) @ x + decay
-            weights -= np.linalg.solve(curvature, gradient)
-        ranks = [np.flatnonzero(marked[np.argsort(-rows @ weights)]) + 1 for rows, marked in found]
+        weights = logistic_regression(np.concatenate(inputs), np.concatenate(labels))
+
+        ranks = []  # of the evidence sentences, from 1
+        for x, y in zip(inputs, labels):
+            best_first = np.argsort(-x @ weights)
+            ranks.append(np.flatnonzero(y[best_first]) + 1)
         enough = np.quantile(np.concatenate(ranks), RECALL, method="inverted_cdf")
         return cls(weights.round(6).tolist(), max(FEWEST, int(enough)))
 
@@ -92,6 +110,7 @@ class Selector:
             case None:
                 return None
             case {"weights": list(weights), "keep": int(keep)} if keep > 0:
-                if len(weights) == CLUES and all(isinstance(w, int | float) for w in weights):
+                if len(weights) == FEATURES and all(isinstance(w, int | float) for w in weights):
                     return cls(weights, keep)
-        raise InputError(f"{source}: damaged; its selector needs {CLUES} weights, and keep above 0")
+        cause = f"its selector needs {FEATURES} weights, and keep above 0"
+        raise InputError(f"{source}: damaged; {cause}")

@@ -1,0 +1,1 @@
+"""From a passage's characters to the words that a reader gets."""
