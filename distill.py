@@ -10,9 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from data import Batch, Example
+from data import Batch, Example, Tasks
 from model import Reader, read
 from nanomrc.device import Hardware
+
+HELD_OUT = 48  # dev questions on which D is scored
 
 
 def kd_loss(student_logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
@@ -54,49 +56,59 @@ class Discriminator(nn.Module):
         return self.mlp(features).squeeze(-1)  # (B, U, F) -> (B, U)
 
     def accuracy(self, teacher: list[Tensor], student: list[Tensor]) -> float:
-        right = torch.cat([self(torch.cat(teacher)) > 0, self(torch.cat(student)) <= 0])
-        return right.float().mean().item()
+        on_teacher = self(torch.cat(teacher))
+        on_student = self(torch.cat(student))
+        return torch.cat([on_teacher > 0, on_student <= 0]).float().mean().item()
 
     def learn(self, teacher: list[Tensor], student: list[Tensor], size: int, passes: int) -> None:
         """Train on each question's features (U, F), `size` questions a step."""
         self.requires_grad_(True)  # Algorithm 1, line 8: unfreeze D
         for _ in range(passes):
             for i in range(0, len(teacher), size):
-                real, fake = torch.cat(teacher[i : i + size]), torch.cat(student[i : i + size])
-                discriminator_loss(self(real), self(fake)).backward()  # line 10
+                on_teacher = self(torch.cat(teacher[i : i + size]))
+                on_student = self(torch.cat(student[i : i + size]))
+                discriminator_loss(on_teacher, on_student).backward()  # line 10
                 self.optimizer.step()
                 self.optimizer.zero_grad()
         self.requires_grad_(False)  # line 4: freeze D, for the student's next turn
 
 
-class TeacherCache:
-    """The frozen teacher's logits and features for each training question, computed once.
+class FrozenTeacher:
+    """The teacher's logits and features for each training question, computed once.
 
-    The teacher reads `evidence[i]`; what it made of it is filed under the student's view of
-    the same question, `documents[i]`.
+    The teacher reads `evidence`. What it makes of a question is filed under the student's view of
+    that same question, in `documents`.
     """
 
     def __init__(
-        self, teacher: Reader, evidence: list[Example], documents: list[Example], hardware: Hardware
+        self, teacher: Reader, evidence: Tasks, documents: Tasks, hardware: Hardware
     ) -> None:
         self.hardware = hardware
-        outputs = read(teacher, evidence, hardware, "teacher's targets")
-        self.outputs = dict(zip(documents, outputs, strict=True))
+        self.train = documents.all_train
+        outputs = read(teacher, evidence.all_train, hardware, "the teacher reads")
+        self.outputs = dict(zip(self.train, outputs, strict=True))
+
+        # D would remember the questions that it trains on, so it is scored on some of dev's.
+        dev = list(zip(evidence.scored.get("dev", []), documents.scored.get("dev", [])))
+        pairs = random.Random(0).sample(dev, min(HELD_OUT, len(dev)))
+        self.held_out = [document for _, document in pairs]
+        self.outputs.update(zip(self.held_out, read(teacher, [e for e, _ in pairs], hardware)))
 
     def logits(self, batch: Batch) -> Tensor:
         """(B, U)"""
         return self.hardware.send(torch.stack([self.outputs[e][0] for e in batch.examples]))
 
-    def sample_features(
-        self, student: Reader, size: int, seed: str
+    def sample(self, size: int, seed: str) -> list[Example]:
+        return random.Random(seed).sample(self.train, min(size, len(self.train)))
+
+    def features(
+        self, student: Reader, examples: list[Example]
     ) -> tuple[list[Tensor], list[Tensor]]:
-        """The teacher's and the student's features for a fresh sample of questions.
+        """The teacher's features for these questions, and the student's.
 
         `read` keeps no gradient, which freezes the student (Algorithm 1, line 9).
         """
-        sample = random.Random(seed).sample(list(self.outputs), min(size, len(self.outputs)))
-        outputs = read(student, sample, self.hardware, "sample for D")
-        return (
-            [self.hardware.send(self.outputs[example][1]) for example in sample],
-            [self.hardware.send(features) for _, features in outputs],
-        )
+        outputs = read(student, examples, self.hardware, "features for D")
+        of_teacher = [self.hardware.send(self.outputs[example][1]) for example in examples]
+        of_student = [self.hardware.send(features) for _, features in outputs]
+        return of_teacher, of_student

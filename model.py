@@ -5,21 +5,23 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm import tqdm
 
 import data
 import tokenizer
 from albert import Albert, Config
-from data import Batch, Example, Layout, micro_batches
+from data import NARROWEST_WINDOW, Batch, Example, Layout, by_passage, micro_batches
 from duma import Duma
 from nanomrc import files, parallel, tensors
 from nanomrc.device import Hardware
 from nanomrc.errors import InputError
-from nanomrc.pretrained import hub
+from nanomrc.pretrained import weights
+from nanomrc.runs import checkpoint
 from nanomrc.runs.checkpoint import Checkpoint
 from nanomrc.runs.folder import FORMAT_VERSION
-from nanomrc.selector import Selector
+from nanomrc.text.selector import Selector
 
 
 def pick(x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
@@ -33,9 +35,13 @@ def pick(x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
 class Reader(nn.Module):
     """What all heads share. No weight depends on the number of options, so one serves any task."""
 
-    def __init__(self, encoder: Albert, head: str, duma_layers: int = 1) -> None:
+    settings: dict[str, Any] = {}  # the head's own fields of `Settings`, which are saved with it
+
+    def __init__(self, encoder: Albert, head: str, **settings: Any) -> None:
         super().__init__()
-        self.encoder, self.head, self.duma_layers = encoder, head, duma_layers
+        self.encoder = encoder
+        self.head = head
+        self.settings = self.settings | settings
         if encoder.pooler is not None:
             encoder.pooler.requires_grad_(False)  # most heads leave it unused
         width = self.build(encoder.config.hidden_size)
@@ -51,9 +57,10 @@ class Reader(nn.Module):
         raise NotImplementedError
 
     def encode(self, batch: Batch) -> Tensor:
-        """Every token's state, (B, S, T, H). The encoder reads the B·S sequences one to a row."""
-        inputs = [x.flatten(0, 1) for x in (batch.ids, batch.segments, batch.mask, batch.positions)]
-        return self.encoder(*inputs).unflatten(0, batch.ids.shape[:2])
+        """Every token's state, (B, S, T, H), as if each sequence had been encoded alone."""
+        rows = self.encoder(batch.ids, batch.segments, batch.mask, batch.positions)  # (R, L, H)
+        states = F.embedding(batch.tokens.clamp(min=0), rows.flatten(0, 1))  # look each token up
+        return states * (batch.tokens >= 0)[..., None]  # zero at the padding
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Logits (B, U), and the features (B, U, F) that they come from."""
@@ -66,8 +73,10 @@ class Reader(nn.Module):
 class DumaReader(Reader):
     """Wan's head: the passage and the question with its option attend to each other."""
 
+    settings = {"duma_layers": 1}
+
     def build(self, H: int) -> int:
-        self.duma = Duma(H, self.encoder.config.num_attention_heads, self.duma_layers)
+        self.duma = Duma(H, self.encoder.config.num_attention_heads, self.settings["duma_layers"])
         return 2 * H
 
     def features(self, x: Tensor, batch: Batch) -> Tensor:
@@ -104,6 +113,9 @@ HEADS: dict[str, tuple[type[Layout], type[Reader]]] = {
     "cls": (data.OptionsApart, ClsReader),
     "opt": (data.OptionsTogether, OptReader),
     "one-pass": (data.OptionsSideBySide, DumaReader),
+    "shared": (data.QuestionsSideBySide, DumaReader),
+    "cls-no-segments": (data.NoSegments, ClsReader),
+    "cls-one-text": (data.OneText, ClsReader),
 }
 
 
@@ -112,41 +124,48 @@ def read(
     reader: Reader, examples: list[Example], hardware: Hardware, label: str | None = None
 ) -> list[tuple[Tensor, Tensor]]:
     """Each example's logits (U,) and features (U, F), with no dropout and no gradient."""
-
-    def read_part(part: list[Example]) -> list[tuple[Tensor, Tensor]]:
-        outputs = {}
-        bar = tqdm(desc=label, total=len(part), unit="question", leave=False, disable=not label)
-        with bar, hardware.autocast():
-            for group in micro_batches(part, hardware):
-                logits, features = reader(Batch(group, hardware))
-                for example, z, f in zip(group, logits.cpu(), features.cpu()):
-                    outputs[example] = z.clone(), f.clone()  # a view would keep its batch alive
-                bar.update(len(group))
-        return [outputs[example] for example in part]
-
     reader.eval()
-    return parallel.spread(read_part, examples)  # in one process, the part is all of them
+    place = {example: i for i, example in enumerate(examples)}
+    mine = parallel.my_share(by_passage(examples))  # in one process, all of them
+    outputs = {}
+    bar = tqdm(desc=label, total=len(mine), unit="question", leave=False, disable=not label)
+    with bar, hardware.autocast():
+        for group in micro_batches(mine, hardware):
+            logits, features = reader(Batch(group, hardware))
+            for example, z, f in zip(group, logits.cpu(), features.cpu()):
+                outputs[place[example]] = z.clone(), f.clone()  # a view would keep its batch alive
+            bar.update(len(group))
+    outputs = parallel.merged(outputs)
+    return [outputs[place[example]] for example in examples]
 
 
 # ---- Making, saving and loading a reader
 
 
 def new_layout(model: str, head: str, max_len: int | None = None) -> Layout:
-    config, vocabulary = Config.from_pretrained(model), tokenizer.load(model)
+    config = Config.from_pretrained(model)
+    vocabulary = tokenizer.load(model)
     if len(vocabulary) > config.vocab_size:
         raise InputError(f"{model}: the vocabulary is larger than the embedding table")
     positions = config.max_position_embeddings
     if max_len and max_len > positions:
         raise InputError(f"--max-len {max_len}: {model} has {positions} positions")
-    return HEADS[head][0](vocabulary, max_len or min(512, positions))
+    layout_class, _ = HEADS[head]
+    return layout_class(vocabulary, max_len or min(512, positions))
 
 
-def new_reader(model: str, head: str, duma_layers: int = 1, dropout: float | None = None) -> Reader:
+def new_reader(model: str, head: str, dropout: float | None = None, **settings: Any) -> Reader:
     """A pretrained encoder, under a head with random weights."""
-    return HEADS[head][1](Albert.from_pretrained(model, dropout), head, duma_layers)
+    _, reader_class = HEADS[head]
+    return reader_class(Albert.from_pretrained(model, dropout), head, **settings)
 
 
-def weights(reader: Reader) -> dict[str, Tensor]:
+def head_settings() -> dict[str, dict[str, Any]]:
+    """Each head's own settings, with their defaults."""
+    return {head: reader_class.settings for head, (_, reader_class) in HEADS.items()}
+
+
+def named_weights(reader: Reader) -> dict[str, Tensor]:
     """Its tensors, not copies. The encoder's get their published names, as a --model has them."""
     kind = reader.encoder.config.model_type
     encoder = {f"{kind}.{name}": t for name, t in reader.encoder.published_weights().items()}
@@ -154,32 +173,44 @@ def weights(reader: Reader) -> dict[str, Tensor]:
     return encoder | head
 
 
-@parallel.once
 def save(folder: Path, reader: Reader, layout: Layout, system: str, trained_on: str) -> None:
     """Each file is replaced whole, and config.json, which makes the folder a checkpoint, last."""
-    config: dict[str, Any] = {
+    tensors.write_tensors(folder / "model.safetensors", named_weights(reader))
+    vocabulary_files = layout.tokenizer.save(folder)
+    config = {
         "format_version": FORMAT_VERSION,
         "system": system,
         "head": reader.head,
-        "duma_layers": reader.duma_layers,
+        **reader.settings,
         "reads": layout.reads,
         "max_len": layout.max_len,
+        "window": layout.window,
         "selector": asdict(layout.selector) if layout.selector else None,
+        "vocabulary": vocabulary_files,
         **asdict(reader.encoder.config),
         "trained_on": trained_on,  # a hash of each question, so that none is ever scored
     }
-    tensors.write_tensors(folder / "model.safetensors", weights(reader))
-    layout.tokenizer.save(folder)
     files.write_json(folder / "config.json", config)
 
 
+def find(name: str, head: str | None = None) -> Checkpoint:
+    return checkpoint.find(name, head_settings(), head)
+
+
 def restore(source: str | Path, reader: Reader) -> Reader:
-    hub.copy_weights(hub.read_weights(source), weights(reader), source)
+    weights.copy(weights.read(source), named_weights(reader), source)
     return reader
 
 
+def saved_layout(saved: Checkpoint, max_len: int | None = None) -> Layout:
+    layout = new_layout(saved.source, saved.head, max_len or saved.max_len)
+    layout.reads = saved.reads
+    layout.selector = Selector.saved(saved.selector, saved.source)
+    layout.window = saved.window or NARROWEST_WINDOW
+    return layout
+
+
 def load(saved: Checkpoint) -> tuple[Reader, Layout]:
-    layout = new_layout(saved.source, saved.head, saved.max_len)
-    layout.reads, layout.selector = saved.reads, Selector.saved(saved.selector, saved.source)
-    reader = new_reader(saved.source, saved.head, saved.duma_layers)
+    layout = saved_layout(saved)
+    reader = new_reader(saved.source, saved.head, **saved.head_settings)
     return restore(saved.source, reader).eval(), layout

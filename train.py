@@ -10,10 +10,8 @@ import shlex
 import sys
 from collections import defaultdict
 from copy import deepcopy
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import asdict, dataclass, fields, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -22,191 +20,363 @@ from torch import Tensor, nn
 
 import model
 from albert import Config
-from data import Batch, Layout, Tasks, micro_batches, sample_batches
-from distill import Discriminator, TeacherCache, afl_loss, kd_loss
+from data import (
+    Batch,
+    Example,
+    Layout,
+    Tasks,
+    by_passage,
+    count_tokens,
+    micro_batches,
+    sample_batches,
+)
+from distill import Discriminator, FrozenTeacher, afl_loss, kd_loss
 from eval import predict
 from model import HEADS, Reader
 from nanomrc import device, flags, parallel
-from nanomrc.flags import COUNT, LIMIT, POSITIVE, SHARE, SWITCH, WEIGHT, Length, flag, number
+from nanomrc.device import Hardware
+from nanomrc.flags import Length, flag, preset_only
 from nanomrc.runs import checkpoint, earlier, record
-from nanomrc.runs.folder import FORMAT_VERSION, place
-from nanomrc.runs.request import Request, requests, resolve
-from nanomrc.runs.run import Run, State
-from nanomrc.runs.stopping import STOP
-from nanomrc.selector import Selector
-from nanomrc.sets import sources, splits
+from nanomrc.runs.request import Request, requests
+from nanomrc.runs.run import Run
+from nanomrc.runs.watcher import Watcher
+from nanomrc.sets import sources, splits, toy
 from nanomrc.sets.columns import Hints
+from nanomrc.sets.folders import SPLITS
 from nanomrc.sets.sources import Corpus
+from nanomrc.sets.splits import Caps
 from nanomrc.show import report, results
 from nanomrc.show.scores import Answers
+from nanomrc.terminal import say
+from nanomrc.text.selector import Selector
 
-# ---- The settings. --mode and --preset choose a row of PRESETS, and any other flag overrides it.
+# ---- The settings. Every field is a flag, and its default is that of `python train.py`.
 
 
 @dataclass(frozen=True)
 class Settings(flags.FileFlags, flags.HardwareFlags):
     """Fine-tune ALBERT for multiple-choice reading comprehension.
 
-    --preset sets the defaults, which are in train.py. Any flag overrides them.
+    --mode and --preset change the defaults, as PRESETS in train.py shows. Any flag that you pass
+    overrides them.
     """
 
     mode: str = flag(
         "multitask",
-        "multitask (default): one reader for several sets at once; mskdts: distil a teacher that "
-        "reads the evidence into a student that reads the document",
-        choices=["multitask", "mskdts"],
+        "multitask: one reader for several sets at once; mskdts: distil a teacher that reads the "
+        "evidence into a student that reads the document",
         section="what to run",
     )
     preset: str = flag(
         "quick",
-        "quick (default): generated questions, in minutes; tiny: a two-layer encoder on real text, "
-        "to try ideas; fast: ALBERT on real dialogues; strong: the same with RACE, in hours; "
-        "paper: the papers' settings, for a GPU",
-        choices=["quick", "tiny", "fast", "strong", "paper"],
+        "quick: generated questions, in minutes; tiny: a two-layer encoder on real text, to try "
+        "ideas; fast: ALBERT on real dialogues; strong: the same with RACE, in hours; paper: the "
+        "papers' settings, for a GPU",
     )
-    model: str = flag("", "a pretrained ALBERT or BERT: a Hugging Face name, or a folder")
-    init: str | None = flag(None, "start from this trained reader, head and all", metavar="RUN")
+    model: str = flag(
+        "albert/albert-base-v2", "an ALBERT or BERT: a Hugging Face name, or a folder"
+    )
+    init: str | None = flag(None, "start from this trained reader, head and all", metavar="READER")
     head: str = flag(
-        "",
-        "duma: co-attention (multitask's default); cls: the [CLS] baseline; opt: the [OPT] states "
-        "(mskdts's default); one-pass: duma, with the passage encoded once for all options",
+        "duma",
+        "duma: co-attention; cls: the [CLS] baseline; opt: the [OPT] states; one-pass: duma, with "
+        "a passage encoded once for all options; shared: and once for all of its questions",
         choices=HEADS,
     )
-    duma_layers: int = flag(1, "layers of co-attention (default: 1)", **number(int, 1, 100))
+    duma_layers: int = flag(1, "layers of co-attention", least=1, below=100)
     out: str | None = flag(None, "a new or empty folder (default: runs/MODE-DATE-TIME)")
-    resume: bool = flag(
+    resume: str | bool = flag(
         False,
         "go on with the stopped run in FOLDER, or in --out; flags left out are the run's own",
         nargs="?",
         const=True,
         metavar="FOLDER",
     )
-    seed: int = flag(
-        0,
-        "for new weights, batch order and dropout; several get a run folder each",
-        nargs="+",
-        **number(int, 0, 2**32),
-    )
+    seed: int = flag(0, "several get a run folder each", nargs="+", least=0, below=2**32)
 
     data: list[str] = flag(
-        (),
+        ["toy-places", "toy-purchases"],
         "dream, race or multirc, which are downloaded; a folder or archive with train and dev "
         "files; or one file, which is split. The first is the target (default: generated sets)",
-        nargs="+",
         metavar="SET",
         section="data",
     )
-    max_train: int | None = flag(None, "most training questions of each set; 0 for all", **LIMIT)
-    max_eval: int | None = flag(None, "most questions of each scored split; 0 for all", **LIMIT)
-    max_passage: int | None = flag(None, "drop passages of more tokens; 0 for none", **LIMIT)
-    max_len: int | None = flag(None, "most tokens in a sequence (512)", **number(int, 8))
-    no_test: bool = flag(False, "leave the test splits unscored, as when tuning", **SWITCH)
+    max_train: int | None = flag(None, "most training questions of each set; 0 for all", least=0)
+    max_eval: int | None = flag(None, "most questions of each scored split; 0 for all", least=0)
+    max_passage: int | None = flag(None, "drop passages of more tokens; 0 for none", least=0)
+    public_train: int = preset_only(400)  # --max-train for a public set, unless that is given,
+    public_eval: int = preset_only(200)  # and --max-eval
+    prefer_passage: int = preset_only(64)  # under a cap, train first on passages this short
+    max_len: int | None = flag(None, "most tokens in a sequence (default: 512)", least=8)
+    no_test: bool = flag(False, "leave the test splits unscored, as when tuning")
 
-    steps: int | None = flag(
-        None, "in each phase", **number(int, 1), action=Length, section="training"
-    )
-    epochs: float | None = flag(None, "in each phase", **number(float, 1e-12, 1e9), action=Length)
-    batch_size: int = flag(1, "questions in a step, however many passes they take", **COUNT)
-    lr: float = flag(0.0, "the reader's peak learning rate", **WEIGHT)
-    warmup: float = flag(0.0, "share of the steps in which it rises (0.1)", **SHARE)
-    weight_decay: float = flag(0.0, "AdamW's, for the reader's matrices (0.01)", **WEIGHT)
-    dropout: float | None = flag(None, "override every dropout", **SHARE)
-    eval_every: int | None = flag(None, "steps between scores on dev (quick: 2 a phase)", **COUNT)
-    activation_checkpointing: bool = flag(False, "save memory: compute layers twice", **SWITCH)
-    compile: bool = flag(False, "torch.compile the encoder's layer; for long GPU runs", **SWITCH)
+    steps: int | None = flag(None, "in each phase", least=1, action=Length, section="training")
+    epochs: float | None = flag(1, "in each phase", least=1e-12, below=1e9, action=Length)
+    batch_size: int = flag(8, "questions in a step, however many passes they take", least=1)
+    lr: float = flag(3e-5, "the reader's peak learning rate", least=0)
+    warmup: float = flag(0.1, "share of the steps in which it rises", least=0, below=1)
+    weight_decay: float = flag(0.01, "AdamW's, for the reader's matrices", least=0)
+    dropout: float | None = flag(None, "override every dropout", least=0, below=1)
+    head_boost: float = preset_only(1.0)  # the head's learning rate, over the encoder's
+    zero_classifier: bool = preset_only(False)  # start with no opinion, and not a random one
+    eval_every: int | None = flag(None, "steps between scores on dev (default: 2 a phase)", least=1)
+    activation_checkpointing: bool = flag(False, "save memory: compute layers twice")
+    compile: bool = flag(False, "torch.compile the encoder's layer; for long GPU runs")
 
     recipe: str = flag(
         "paper",
-        "paper (default): Yu et al.'s; improved: the distilled student starts from the teacher's "
-        "weights, and reads only the sentences that it takes for evidence",
+        "paper: Yu et al.'s; improved: the distilled student starts from the teacher's weights, "
+        "and reads only the sentences that it takes for evidence",
         choices=["paper", "improved"],
         section="for --mode mskdts",
     )
     reuse: str | None = flag(None, "take its teacher, student and control", metavar="RUN")
-    alpha: float = flag(0.5, "weight of AFL (0.5)", **WEIGHT)
-    beta: float = flag(20.0, "weight of PKD (20)", **WEIGHT)
-    temperature: float = flag(2.0, "softens both predictions in PKD (2)", **POSITIVE)
-    refresh_every: int | None = flag(None, "the paper's k (quick: a quarter of a phase)", **COUNT)
-    disc_samples: int = flag(0, "questions for each training of the discriminator", **COUNT)
-
-    # Only a preset sets these.
-    disc_lr: float = 0.0
-    disc_passes: int = 0
-    public_train: int = 0  # --max-train and --max-eval for the public sets, unless those are given
-    public_eval: int = 0
-    other_eval: int = 0  # in place of public_eval, for every set but the target
-    prefer_passage: int = 0  # in training, take passages of up to so many tokens first
-    zero_classifier: bool = False
-    head_boost: float = 1.0  # the head's learning rate, over the encoder's
+    alpha: float = flag(0.5, "α, the weight of AFL, which matches the teacher's features", least=0)
+    beta: float = flag(20.0, "β, the weight of PKD, which matches its probabilities", least=0)
+    temperature: float = flag(2.0, "Ω, which softens both predictions in PKD", least=1e-12)
+    refresh_every: int | None = flag(
+        None, "k, the steps between two turns of the discriminator (default: 4 a phase)", least=1
+    )
+    # The discriminator sees far fewer questions than in the paper, so it takes larger steps.
+    disc_samples: int = flag(64, "questions in each turn of the discriminator", least=1)
+    disc_lr: float = preset_only(2e-4)
+    disc_passes: int = preset_only(5)
 
 
-WAN: dict[str, Any] = dict(
-    model="albert/albert-xxlarge-v2",
-    head="duma",
-    data=["dream", "race"],
-    batch_size=24,
-    epochs=5,
-    lr=1e-5,
-    weight_decay=0.01,
-    warmup=0.1,
-    eval_every=1000,
-)
-YU: dict[str, Any] = dict(
-    model="voidful/albert_chinese_base",
-    head="opt",
-    batch_size=4,
-    epochs=2,  # the paper says "until convergence"
-    lr=2e-5,
-    weight_decay=0.01,  # it names no decay or warm-up, so these two are Wan's
-    warmup=0.1,
-    eval_every=3000,
-    alpha=0.5,  # α, the weight of AFL
-    beta=20.0,  # β, the weight of PKD
-    temperature=2.0,  # Ω
-    refresh_every=3000,  # k, the steps between two trainings of the discriminator, D
-    disc_samples=10_000,
-    disc_lr=2e-5,
-    disc_passes=1,
-)
-
-# Ours, for a laptop. Time goes with tokens, so these take a few hundred short passages. D sees a
-# hundredth of the paper's sample, and makes up for that with more passes, and larger steps.
-QUICK = dict(model="albert/albert-base-v2", batch_size=8, epochs=1, lr=3e-5, eval_every=None)
-QUICK |= dict(public_eval=200)
-QUICK_WAN = dict(data=["toy-places", "toy-purchases"], public_train=400, prefer_passage=64)
-QUICK_YU = dict(data=["toy-moods"], public_train=800, prefer_passage=160)
-QUICK_YU |= dict(lr=1.5e-5)  # at 3e-5, noisy labels now and then make ALBERT collapse to chance
-QUICK_D = dict(refresh_every=None, disc_samples=64, disc_lr=2e-4, disc_passes=5)
-
-# Ours, for trying ideas on whole sets of real text. So small an encoder needs a high learning rate.
-TINY = dict(model="cross-encoder/ms-marco-TinyBERT-L2-v2", lr=2e-4, dropout=0.0)
-TINY |= dict(public_eval=0, prefer_passage=64)
-TINY_WAN = dict(data=["dream"], head="one-pass", batch_size=16)
-
-# Ours, for a reader of real text in the least time. It encodes each passage once, and takes the
-# shortest. Its classifier starts at zero, and its head learns ten times as fast as the encoder.
-FAST = dict(data=["dream"], head="one-pass", batch_size=16, dropout=0.0, public_eval=400)
-FAST |= dict(public_train=3600, prefer_passage=80, zero_classifier=True, head_boost=10.0)
-
-# Ours: Wan's two sets within the reach of two cores. It takes all of DREAM, and about as many of
-# RACE's questions, those with the shortest passages.
-STRONG = dict(data=["dream", "race"], public_train=6400, epochs=2, lr=2e-5)
-STRONG |= dict(public_eval=0, other_eval=1000)
-
-PRESETS: dict[tuple[str, str], dict[str, Any]] = {
-    ("multitask", "paper"): WAN,
-    ("multitask", "quick"): WAN | QUICK | QUICK_WAN,
-    ("multitask", "tiny"): WAN | QUICK | TINY | TINY_WAN,
-    ("multitask", "fast"): WAN | QUICK | FAST,
-    ("multitask", "strong"): WAN | QUICK | FAST | STRONG,
-    ("mskdts", "paper"): YU,
-    ("mskdts", "quick"): YU | QUICK | QUICK_D | QUICK_YU,
-    ("mskdts", "tiny"): YU | QUICK | QUICK_D | TINY | dict(data=["multirc"]),
-}
 # The settings that only the distilled student depends on, so that --reuse lets them differ.
-DISTILLATION = "recipe alpha beta temperature refresh_every disc_samples disc_lr disc_passes reuse"
+DISTILLATION = ["recipe", "reuse", "alpha", "beta", "temperature", "refresh_every"]
+DISTILLATION += ["disc_samples", "disc_lr", "disc_passes"]
+
+# For each --mode and --preset, all that it changes from the defaults above.
+PRESETS: dict[tuple[str, str], dict[str, Any]] = {
+    ("multitask", "quick"): {},
+    ("multitask", "tiny"): dict(
+        model="cross-encoder/ms-marco-TinyBERT-L2-v2",  # two layers, for trying ideas on whole sets
+        data=["dream"],
+        head="one-pass",
+        public_train=0,
+        public_eval=0,
+        batch_size=16,
+        lr=2e-4,  # so small an encoder needs a high one
+        dropout=0.0,
+    ),
+    ("multitask", "fast"): dict(
+        data=["dream"],
+        head="shared",  # time goes with tokens, so encode each passage once,
+        public_train=4300,  # and take the shortest
+        prefer_passage=80,
+        public_eval=400,
+        batch_size=32,
+        lr=2e-5,
+        dropout=0.0,
+        head_boost=10.0,  # the head is new, and has few steps to learn in
+        zero_classifier=True,
+        eval_every=1000,  # only at the end
+    ),
+    ("multitask", "strong"): dict(
+        data=["dream", "race"],  # Wan's two sets
+        head="shared",
+        public_train=35_000,  # all of DREAM, and RACE's shortest passages
+        prefer_passage=80,
+        public_eval=0,
+        batch_size=32,
+        lr=2e-5,
+        dropout=0.0,
+        head_boost=10.0,
+        zero_classifier=True,
+        eval_every=450,
+    ),
+    ("multitask", "paper"): dict(  # Wan, section 3
+        model="albert/albert-xxlarge-v2",
+        data=["dream", "race"],
+        public_train=0,
+        public_eval=0,
+        prefer_passage=0,
+        batch_size=24,
+        epochs=5,
+        lr=1e-5,
+        eval_every=1000,  # and 100 for one set alone: see `settings_for`
+    ),
+    ("mskdts", "quick"): dict(
+        data=["toy-moods"],
+        head="opt",
+        public_train=800,
+        prefer_passage=160,
+        lr=1.5e-5,  # at 3e-5, noisy labels now and then make ALBERT collapse to chance
+    ),
+    ("mskdts", "tiny"): dict(
+        model="cross-encoder/ms-marco-TinyBERT-L2-v2",
+        data=["multirc"],
+        head="opt",
+        public_train=0,
+        public_eval=0,
+        lr=2e-4,
+        dropout=0.0,
+    ),
+    ("mskdts", "paper"): dict(  # Yu et al. They name no decay or warm-up, so those are Wan's.
+        model="voidful/albert_chinese_base",
+        data=[],  # ReCO, which has to be fetched by hand
+        head="opt",
+        public_train=0,
+        public_eval=0,
+        prefer_passage=0,
+        batch_size=4,
+        epochs=2,  # the paper says "until convergence"
+        lr=2e-5,
+        eval_every=3000,
+        refresh_every=3000,
+        disc_samples=10_000,
+        disc_lr=2e-5,
+        disc_passes=1,
+    ),
+}
+
+
+def settings_for(**chosen: Any) -> Settings:
+    """The defaults, then the preset's values, and then those that are `chosen`."""
+    mode = chosen.get("mode", Settings.mode)
+    preset = chosen.get("preset", Settings.preset)
+    if (mode, preset) not in PRESETS:
+        known = ", ".join(" ".join(row) for row in PRESETS)
+        raise InputError(f"--mode {mode} has no --preset {preset}; we have {known}")
+    values = dict(PRESETS[mode, preset])
+    if (mode, preset) == ("multitask", "paper") and len(chosen.get("data", [])) == 1:
+        values["eval_every"] = 100
+    s = Settings(**values | chosen)
+    if not s.data:
+        raise InputError(f"--preset {preset} needs --data for {mode}: a folder with ReCO, for one")
+    return s
+
 
 # ---- The training loop
+
+
+def fit(
+    s: Settings,
+    reader: Reader,
+    tasks: Tasks,
+    hardware: Hardware,
+    watcher: Watcher | None = None,  # a run's watcher keeps the log and the checkpoints
+    phase: int = 1,  # readers of one phase get the same batches and dropout masks
+    teacher: FrozenTeacher | None = None,  # with one, this is lines 3 to 12 of Algorithm 1
+) -> Reader:
+    """Train `reader`, and leave it with the weights that did best on dev."""
+    watcher = watcher or Watcher()
+    steps = count_steps(s, tasks)
+    evaluations = evaluation_steps(s, tasks, phase)
+    k = s.refresh_every or math.ceil(steps / 4)
+
+    optimizer = adamw(reader, s.weight_decay, s.head_boost)
+    scaler = hardware.scaler()  # it does nothing, except in fp16
+    D = new_discriminator(s, reader, hardware) if teacher else None
+    torch.manual_seed(s.seed + phase)
+    parts = [optimizer, scaler, D, D.optimizer] if D else [optimizer, scaler]
+    progress = watcher.begin(steps, reader, parts)
+    batches = sample_batches(tasks.train, s.batch_size, seed=f"{s.seed} {phase}")
+    batches = islice(batches, progress.step, None)  # that is step 0, unless the run is resumed
+    if s.compile:
+        for layer in reader.encoder.layers:  # ALBERT has only one
+            layer.compile(dynamic=True)
+    if progress.step in evaluations and progress.scored_step < progress.step:
+        evaluate(reader, tasks.scored["dev"], hardware, watcher)
+
+    for step in range(progress.step, steps):  # lines 3 and 12, where the paper awaits convergence
+        if teacher and D and step % k == 0:  # lines 7 to 11. At step 0, it is line 1's training.
+            train_discriminator(s, D, teacher, reader, watcher)
+
+        # Lines 4 to 6: D is frozen, and the reader learns from one batch.
+        reader.train()
+        examples = next(batches)
+        parallel.seed_my_dropout(s.seed, phase, step + 1)
+        my_share = parallel.my_share(by_passage(examples))  # in one process, all of them
+        for group in micro_batches(my_share, hardware):
+            batch = Batch(group, hardware)
+            with hardware.autocast():
+                logits, features = reader(batch)  # (B, U), (B, U, F)
+            terms = loss_terms(s, batch, logits, features, teacher, D)
+            loss = torch.stack([weight * value for weight, value in terms.values()]).sum()
+            share = len(group) / len(examples)  # the groups' shares add up to 1
+            scaler.scale(loss * share).backward()
+            watcher.add_losses(loss, terms, share)
+        parallel.add_up_gradients(reader)
+
+        lr = s.lr * schedule(step + 1, steps, s.warmup)
+        for parameters in optimizer.param_groups:
+            parameters["lr"] = lr * parameters.get("boost", 1.0)
+        scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(reader.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+
+        progress.step = step + 1
+        watcher.stepped(lr, count_tokens(examples))
+        if progress.step in evaluations:
+            evaluate(reader, tasks.scored["dev"], hardware, watcher)
+
+    if progress.best_weights:
+        reader.load_state_dict(progress.best_weights)
+    watcher.end()
+    return reader
+
+
+def loss_terms(
+    s: Settings,
+    batch: Batch,
+    logits: Tensor,  # (B, U)
+    features: Tensor,  # (B, U, F)
+    teacher: FrozenTeacher | None,  # these two only when distilling
+    D: Discriminator | None,
+) -> dict[str, tuple[float, Tensor]]:
+    """Each term's weight and value. One that you add here is trained on, logged and drawn."""
+    terms = {"stu": (1.0, F.cross_entropy(logits, batch.answers))}  # Eq. 3 and 4
+    if teacher and D:  # Eq. 8
+        targets = teacher.logits(batch)
+        terms["afl"] = s.alpha, afl_loss(D(features))  # Eq. 6
+        terms["pkd"] = s.beta, kd_loss(logits, targets, s.temperature)  # Eq. 7
+        # With no weight, this is only logged. It is the least that PKD could be.
+        terms["teacher_entropy"] = 0.0, kd_loss(targets, targets, s.temperature)
+    return terms
+
+
+def train_discriminator(
+    s: Settings, D: Discriminator, teacher: FrozenTeacher, student: Reader, watcher: Watcher
+) -> None:
+    """D's turn: it learns to tell the teacher's features from the student's, on a fresh sample."""
+    sample = teacher.sample(s.disc_samples, seed=f"{s.seed} {watcher.progress.step}")
+    of_teacher, of_student = teacher.features(student, sample)
+    on_dev = teacher.features(student, teacher.held_out)
+    before = D.accuracy(*on_dev)
+    D.learn(of_teacher, of_student, s.batch_size, s.disc_passes)  # Eq. 5
+    watcher.discriminator(before, D.accuracy(*on_dev))
+
+
+def evaluate(reader: Reader, dev: list[Example], hardware: Hardware, watcher: Watcher) -> None:
+    """Score dev, and keep a copy of the weights if they are the best so far."""
+    with watcher.scoring():
+        answers = predict(reader, dev, hardware)
+    progress = watcher.progress
+    progress.scores.append(answers.accuracy)
+    progress.scored_step = progress.step
+    if answers.accuracy == max(progress.scores):
+        progress.best_step = progress.step
+        progress.best_probabilities = answers.probabilities
+        progress.best_weights = deepcopy(reader.state_dict())
+    watcher.scored(answers)
+
+
+def count_steps(s: Settings, tasks: Tasks) -> int:
+    in_epoch = sum(math.ceil(len(task) / s.batch_size) for task in tasks.train)
+    return s.steps or math.ceil((s.epochs or 1) * in_epoch)
+
+
+def evaluation_steps(s: Settings, tasks: Tasks, phase: int) -> set[int]:
+    if "dev" not in tasks.scored:
+        return set()
+    steps = count_steps(s, tasks)
+    every = s.eval_every or math.ceil(steps / 2)
+    first = 0 if s.init and phase == 1 else every  # a trained reader may be best as it comes
+    return {*range(first, steps, every), steps}
 
 
 def schedule(step: int, steps: int, warmup: float) -> float:
@@ -217,124 +387,37 @@ def schedule(step: int, steps: int, warmup: float) -> float:
 
 def adamw(reader: Reader, weight_decay: float, head_boost: float) -> torch.optim.AdamW:
     """Weight decay is for the matrices, not for biases and LayerNorm's gains."""
-    groups = defaultdict(list)
-    for name, p in reader.named_parameters():
-        groups[p.dim() > 1, 1.0 if name.startswith("encoder.") else head_boost].append(p)
-    options = [
-        {"params": parameters, "weight_decay": weight_decay if is_matrix else 0.0, "boost": boost}
-        for (is_matrix, boost), parameters in groups.items()
-    ]
-    return torch.optim.AdamW(options, fused=True)
+    alike = defaultdict(list)
+    for name, parameter in reader.named_parameters():
+        is_matrix = parameter.dim() > 1
+        boost = 1.0 if name.startswith("encoder.") else head_boost
+        alike[is_matrix, boost].append(parameter)
+    groups = []
+    for (is_matrix, boost), parameters in alike.items():
+        decay = weight_decay if is_matrix else 0.0
+        groups.append({"params": parameters, "weight_decay": decay, "boost": boost})
+    return torch.optim.AdamW(groups, fused=True)
 
 
-def loss_terms(
-    s: Settings,
-    batch: Batch,
-    logits: Tensor,  # (B, U)
-    features: Tensor,  # (B, U, F)
-    targets: TeacherCache | None,  # these two only when distilling
-    D: Discriminator | None,
-) -> dict[str, tuple[float, Tensor]]:
-    """Each term's weight and value. One that you add here is trained on, logged and drawn."""
-    terms = {"stu": (1.0, F.cross_entropy(logits, batch.answers))}  # Eq. 3 and 4
-    if targets and D:  # Eq. 8
-        terms["afl"] = s.alpha, afl_loss(D(features))  # Eq. 6
-        terms["pkd"] = s.beta, kd_loss(logits, targets.logits(batch), s.temperature)  # Eq. 7
-    return terms
-
-
-@STOP.waiting()  # in here, Ctrl-C waits until the state is saved
-def fit(
-    s: Settings,
-    run: Run,
-    system: str,  # the reader's name in the log and the run folder, such as "student"
-    reader: Reader,
-    tasks: Tasks,
-    phase: int = 1,  # systems of one phase get the same batches and dropout masks
-    targets: TeacherCache | None = None,  # with these, this is lines 3 to 12 of Algorithm 1
-) -> Reader:
-    """Train `reader`, and leave it with the weights that did best on the dev split."""
-    hardware, best = run.hardware, place(run.folder, system)
-    if system in run.finished:  # by a run that is resumed, or reused
-        return model.restore(best, reader)
-    in_epoch = sum(math.ceil(len(task) / s.batch_size) for task in tasks.train)
-    steps = s.steps or math.ceil((s.epochs or 1) * in_epoch)
-    k, every = s.refresh_every or math.ceil(steps / 4), s.eval_every or math.ceil(steps / 2)
-    # A trained reader is also scored as it comes, and may stay the best.
-    evaluations = {*range(0 if s.init and phase == 1 else every, steps, every), steps}
-
-    optimizer = adamw(reader, s.weight_decay, s.head_boost)
-    scaler = hardware.scaler()  # it does nothing, except in fp16
+def new_discriminator(s: Settings, reader: Reader, hardware: Hardware) -> Discriminator:
     torch.manual_seed(s.seed)
-    widths = reader.classifier.in_features, reader.encoder.config.hidden_size
-    D = Discriminator(*widths, s.disc_lr, hardware.device) if targets else None
-    torch.manual_seed(s.seed + phase)
-    state = run.start(system, steps, [reader, optimizer, scaler, *([D, D.optimizer] if D else [])])
-    for layer in reader.encoder.layers if s.compile else []:
-        layer.compile(dynamic=True)  # ALBERT has only one
-    forward = parallel.wrap(reader)  # the reader itself; under torchrun, torch's DDP around it
-    split = partial(micro_batches, hardware=hardware)  # into groups that fit the memory
-    batches = sample_batches(tasks.train, s.batch_size, seed=f"{s.seed} {phase}")
-    batches = islice(batches, state.step, None)  # state.step is 0, unless the run is resumed
-    if state.step in evaluations:
-        validate(run, system, reader, tasks, state)
-
-    # Lines 3 and 12: "repeat until convergence" is a fixed number of steps here.
-    for step in range(state.step, steps):
-        # Lines 7 to 11: every k batches it is D's turn. At step 0, this is line 1's training of D.
-        if targets and D and step % k == 0:
-            real, fake = targets.sample_features(reader, s.disc_samples, f"{s.seed} {step}")
-            before = D.accuracy(real, fake)
-            D.learn(real, fake, s.batch_size, s.disc_passes)  # Eq. 5
-            run.log.discriminator(step, before, D.accuracy(real, fake))
-
-        # Lines 4 to 6: D is frozen, and the reader learns from one batch.
-        forward.train()  # dropout on
-        examples, losses = next(batches), defaultdict[str, Any](float)
-        for group, share in parallel.my_part(forward, examples, split, (s.seed, phase, step + 1)):
-            batch = Batch(group, hardware)
-            with hardware.autocast():
-                logits, features = forward(batch)  # forward
-            terms = loss_terms(s, batch, logits, features, targets, D)
-            loss = torch.stack([weight * value for weight, value in terms.values()]).sum()
-            scaler.scale(loss * share).backward()  # backward; the groups' shares add up to 1
-            for name, (_, value) in {"loss": (1, loss), **terms}.items():
-                losses[name] += value.detach() * share
-
-        lr = s.lr * schedule(step + 1, steps, s.warmup)
-        for parameters in optimizer.param_groups:
-            parameters["lr"] = lr * parameters.get("boost", 1.0)
-        scaler.unscale_(optimizer)
-        nn.utils.clip_grad_norm_(reader.parameters(), 1.0)  # clip
-        scaler.step(optimizer)  # step
-        scaler.update()
-        optimizer.zero_grad()
-
-        state.step = step + 1
-        run.log.step(state.step, lr, sum(example.tokens for example in examples), losses)
-        if state.step in evaluations:
-            validate(run, system, reader, tasks, state)
-        run.stop_if_asked()
-
-    return model.restore(best, reader)
+    width = reader.classifier.in_features
+    return Discriminator(width, reader.encoder.config.hidden_size, s.disc_lr, hardware.device)
 
 
-def validate(run: Run, system: str, reader: Reader, tasks: Tasks, state: State) -> None:
-    """Score dev, save the state that --resume goes on from, and keep the best checkpoint."""
-    examples = tasks.scored["dev"]
-    if state.scored_step < state.step:  # a resumed run may have scored this step already
-        with run.stoppable():
-            dev = predict(reader, examples, run.hardware)
-        run.log.score(state.step, dev.accuracy, dev.probabilities)
-        state.scores, state.scored_step = [*state.scores, dev.accuracy], state.step
-        if dev.accuracy == max(state.scores):
-            state.best_step, state.best_probabilities = state.step, dev.probabilities
-        run.save_state()
-    if state.best_step == state.step:
-        trained_on = run.record["trained_on"]
-        model.save(place(run.folder, system), reader, tasks.layout, system, trained_on)
-        dev = Answers([example.question for example in examples], state.best_probabilities)
-        results.save_answers(run, system, "dev", dev)
+def first_reader(s: Settings, hardware: Hardware) -> Reader:
+    """The encoder of --model under a new head; or, with --init, a trained reader whole."""
+    torch.manual_seed(s.seed)
+    own = {name: getattr(s, name) for name in model.head_settings()[s.head]}
+    reader = model.new_reader(s.model, s.head, s.dropout, **own)
+    if s.zero_classifier:
+        nn.init.zeros_(reader.classifier.weight)
+    if s.init:
+        model.restore(s.model, reader)
+    if s.activation_checkpointing:
+        device.check_recomputing(hardware.device, reader.encoder.config)
+        reader.encoder.recompute = True
+    return reader.to(hardware.device)
 
 
 # ---- The two papers' recipes. Each gives its systems, with the questions as they read them.
@@ -342,19 +425,28 @@ def validate(run: Run, system: str, reader: Reader, tasks: Tasks, state: State) 
 Systems = dict[str, tuple[Reader, Tasks]]
 
 
-def multitask(s: Settings, run: Run, sets: list[Corpus], layout: Layout) -> Systems:
+def multitask(
+    s: Settings, sets: list[Corpus], layout: Layout, hardware: Hardware, run: Run
+) -> Systems:
     """Wan (2020). Every weight is shared; the tasks differ only in the batches that they supply."""
     tasks = lay_out(sets, layout)
-    return {"multitask": (fit(s, run, "multitask", first_reader(s, run), tasks), tasks)}
+    watcher = run.watch("multitask", "one reader for all of the sets", layout, is_result=True)
+    reader = fit(s, first_reader(s, hardware), tasks, hardware, watcher)
+    return {"multitask": (reader, tasks)}
 
 
-def mskdts(s: Settings, run: Run, sets: list[Corpus], layout: Layout) -> Systems:
+def mskdts(
+    s: Settings, sets: list[Corpus], layout: Layout, hardware: Hardware, run: Run
+) -> Systems:
     """Yu et al. (2021), Algorithm 1, and a control that the paper lacks."""
-    evidence, documents = lay_out(sets, replace(layout, reads="evidence")), lay_out(sets, layout)
+    evidence = lay_out(sets, replace(layout, reads="evidence"))
+    documents = lay_out(sets, layout)
 
     # Line 1: train the teacher (Eq. 3) and the student (Eq. 4). D follows, inside the third `fit`.
-    teacher = fit(s, run, "teacher", first_reader(s, run), evidence)
-    student = fit(s, run, "student", first_reader(s, run), documents)
+    watcher = run.watch("teacher", "reads only the sentences that hold the answer", evidence.layout)
+    teacher = fit(s, first_reader(s, hardware), evidence, hardware, watcher)
+    watcher = run.watch("student", "reads the whole document", layout)
+    student = fit(s, first_reader(s, hardware), documents, hardware, watcher)
 
     start, texts = student, documents
     if s.recipe == "improved":
@@ -364,14 +456,18 @@ def mskdts(s: Settings, run: Run, sets: list[Corpus], layout: Layout) -> Systems
         start, texts = teacher, lay_out(sets, replace(layout, selector=selector))
 
     # Line 2: the teacher is frozen, so it need read each question only once.
-    targets = TeacherCache(teacher, evidence.all_train, texts.all_train, run.hardware)
+    frozen = FrozenTeacher(teacher, evidence, texts, hardware)
 
     # Lines 3 to 12: the student trains again, and now imitates the teacher.
-    distilled = fit(s, run, "distilled", deepcopy(start), texts, phase=2, targets=targets)
+    about = "the student, trained again to match the teacher's probabilities (the loss called PKD)"
+    about += " and to have features that a discriminator takes for the teacher's (AFL)"
+    watcher = run.watch("distilled", about, texts.layout, is_result=True)
+    distilled = fit(s, deepcopy(start), texts, hardware, watcher, phase=2, teacher=frozen)
 
     # The distilled student has now trained twice as long as the student. The control gets the
     # same start, batches and steps with no teacher: what it gains is no credit to distillation.
-    control = fit(s, run, "control", deepcopy(student), documents, phase=2)
+    watcher = run.watch("control", "the student, trained again for as long with no teacher", layout)
+    control = fit(s, deepcopy(student), documents, hardware, watcher, phase=2)
 
     return {
         "teacher": (teacher, evidence),
@@ -381,88 +477,121 @@ def mskdts(s: Settings, run: Run, sets: list[Corpus], layout: Layout) -> Systems
     }
 
 
+# To add a recipe, write its function above, and give it a row here and in PRESETS.
+RECIPES = {"multitask": multitask, "mskdts": mskdts}
+
+
 def lay_out(sets: list[Corpus], layout: Layout) -> Tasks:
     scored = {key: corpus.splits[split] for key, (corpus, split) in splits.scored(sets).items()}
     return Tasks(layout, [corpus.splits["train"] for corpus in sets], scored)
 
 
-def first_reader(s: Settings, run: Run) -> Reader:
-    """The encoder of --model under a new head; or, with --init, a trained reader whole."""
-    torch.manual_seed(s.seed)
-    reader = model.new_reader(s.model, s.head, s.duma_layers, s.dropout)
-    config, reader.encoder.recompute = reader.encoder.config, s.activation_checkpointing
-    has_dropout = config.hidden_dropout_prob or config.attention_probs_dropout_prob
-    if s.activation_checkpointing and has_dropout and run.hardware.device.type == "mps":
-        cause = "torch would draw other dropout masks in the second pass"
-        raise InputError(f"--activation-checkpointing needs --dropout 0 on MPS, where {cause}")
-    if s.zero_classifier:
-        nn.init.zeros_(reader.classifier.weight)
-    return (model.restore(s.model, reader) if s.init else reader).to(run.hardware.device)
-
-
-def score(run: Run, sets: list[Corpus], systems: Systems) -> results.Outcome:
-    """Once all choices are made: the target's test split, and the other sets' splits."""
-    outcome = results.Outcome(sets)
-    for system, (reader, tasks) in systems.items():
-        outcome.add(system, tasks.layout, tasks.train, tasks.scored)
-        known = run.states[system].best_probabilities
-        for split, examples in tasks.scored.items():
-            if split == "dev" and known:
-                answers = Answers([e.question for e in examples], known)
-            else:
-                answers = predict(reader, examples, run.hardware)
-            outcome.answers[system][split] = answers
-        if system in ("teacher", "student", "distilled"):  # for a picture in the report
-            outputs = model.read(reader, tasks.scored["dev"][:40], run.hardware)
-            outcome.features[system] = torch.cat([features for _, features in outputs])
-    return outcome
-
-
 # ---- From the flags to a finished run
 
 
-def prepare(s: Settings, rules: int = FORMAT_VERSION) -> tuple[list[Corpus], Layout, set[str]]:
-    """The questions, their layout, and the digests of all that the reader will have trained on."""
-    hints = Hints(s.encoding, s.columns, s.answers_from, s.document)
-    wanted = ("train", "dev") if s.no_test else sources.SPLITS
-    sets = [sources.load(source, wanted, hints) for source in s.data]  # before any model
-    layout = model.new_layout(s.model, s.head, s.max_len)
+def first_layout(s: Settings) -> Layout:
     if s.init:
-        start = checkpoint.find(s.model, HEADS)
-        layout.max_len = s.max_len or start.max_len or layout.max_len
-        layout.selector = Selector.saved(start.selector, s.model)
-    limits = splits.Limits(*(getattr(s, name) for name in splits.Limits._fields))
+        return replace(model.saved_layout(model.find(s.model, s.head), s.max_len), reads="passage")
+    return model.new_layout(s.model, s.head, s.max_len)
+
+
+def prepare(s: Settings, like: dict | None = None) -> tuple[list[Corpus], Layout]:
+    """The questions and their layout. `like` is the record of an earlier run to go with."""
+    hints = Hints(s.encoding, s.columns, s.answers_from, s.document)
+    wanted = ["train", "dev"] if s.no_test else SPLITS
+    sets = [sources.load(source, wanted, hints) for source in s.data]  # before any model
+    layout = first_layout(s)
+    given = Caps(s.max_train, s.max_eval, s.max_passage)
+    public = Caps(s.public_train, s.public_eval)
+    chooser = splits.Chooser(layout.tokenizer.encode, given, public, s.prefer_passage, s.no_test)
     trained = checkpoint.trained_on(s.model)
-    choose = splits.choose if rules >= 4 else earlier.choose  # an older run keeps its questions
-    sets = choose(sets, layout.tokenizer.encode, limits, s.seed, trained)
-    for corpus in sets if s.mode == "mskdts" else []:
-        splits.check_evidence(corpus)
-    return sets, layout, trained.union(*(q.digests for c in sets for q in c.splits["train"]))
+    if like and record.rules_of(like) < 5:
+        return earlier.choose(sets, chooser, s.seed, trained, like), layout
+
+    sets = sources.joined(sets)
+    if splits.has_bad_rows(sets):  # then name those that the layout refuses too, all at once
+        splits.refuse_bad_rows(sets, layout.asked)
+    sets = chooser.choose(sets, s.seed, trained)
+    splits.refuse_bad_rows(sets, layout.asked)
+    for corpus in sets:
+        layout.widen_window(corpus.splits["train"])
+    return sets, layout
+
+
+def score(sets: list[Corpus], systems: Systems, hardware: Hardware, run: Run) -> results.Outcome:
+    """Once all choices are made: the target's test split, and the other sets' splits."""
+    outcome = results.Outcome(sets)
+    for system, (reader, tasks) in systems.items():
+        answers = outcome.answers[system] = {}
+        on_dev = run.state.progress[system].best_probabilities  # none if the system was reused
+        for split, examples in tasks.scored.items():
+            if split == "dev" and on_dev:
+                answers[split] = Answers([example.question for example in examples], on_dev)
+            else:
+                answers[split] = predict(reader, examples, hardware)
+        if len(systems) > 1:  # for a picture in the report
+            outputs = model.read(reader, tasks.scored["dev"][:40], hardware)
+            outcome.features[system] = torch.cat([features for _, features in outputs])
+        reads, counts = count_cuts(sets, tasks)
+        outcome.cuts[reads] = counts
+    return outcome
+
+
+def count_cuts(sets: list[Corpus], tasks: Tasks) -> tuple[str, dict[str, dict[str, int]]]:
+    """What a reader reads, and for each split how often that was too long to read whole."""
+    layout = tasks.layout
+    reads = "selection" if layout.selector and layout.reads == "passage" else layout.reads
+    names = ["train"] + [f"{corpus.name}/train" for corpus in sets[1:]]
+    counts = {}
+    for split, examples in (dict(zip(names, tasks.train)) | tasks.scored).items():
+        cut = [(example.question, example.passage_ids) for example in examples if example.window]
+        counts[split] = results.count_cuts(len(examples), cut, layout.tokenize, reads)
+    return reads, counts
+
+
+def settings_of(request: Request) -> Settings:
+    """The preset's, then a resumed run's own, and then the flags."""
+    given = request.given | checkpoint.settings_from(request.given, model.find)
+    chosen = request.saved_settings(given) | given
+    return settings_for(**{f.name: chosen[f.name] for f in fields(Settings) if f.name in chosen})
 
 
 def train(request: Request, command: str) -> None:
-    began, s = request.began, resolve(request, Settings, PRESETS, HEADS)
-    if s:
-        rules = began.get("rules", began.get("format_version", FORMAT_VERSION))
-        sets, layout, trained = prepare(s, rules)
-        facts = record.make(command, asdict(s), sets, trained, rules, began)
-    if not s or "accuracy" in began:
-        return print(f"{request.given['out']}: this run has already finished; see results.json.")
-    if s.mode != "mskdts":
-        flags.warn_idle(request.given, DISTILLATION, f"in --mode {s.mode}")
-    if s.head in ("cls", "opt") and s.duma_layers > 1:
-        flags.warn_idle(request.given, "duma_layers", f"with --head {s.head}")
+    s = settings_of(request)
+    if request.is_finished:
+        if request.names_files:
+            sets, _ = prepare(s, request.began)
+            request.check_content(s.model, sets)
+        say(f"{s.out}: this run has already finished; see results.json.")
+        return
 
-    config = Config.from_pretrained(s.model)
-    hardware = device.detect(s.device, s.precision, s.micro_tokens, config)
-    print(f"{s.mode}, {s.preset} preset, seed {s.seed}: {s.model} on {hardware}")
-    with Run(facts, began, hardware) as run:
-        if s.reuse and s.mode == "mskdts":
-            run.reuse(Path(s.reuse), may_differ={"preset", *DISTILLATION.split()})
-        recipe = multitask if s.mode == "multitask" else mskdts
-        outcome = score(run, sets, recipe(s, run, sets, layout))
-        report.write(run, outcome)
+    if s.mode == "multitask":
+        flags.warn_idle(request.given, DISTILLATION, "in --mode multitask")
+        s = replace(s, reuse=None)
+    if s.duma_layers > 1 and "duma_layers" not in model.head_settings()[s.head]:
+        flags.warn_idle(request.given, ["duma_layers"], f"with --head {s.head}")
+
+    like = request.goes_with(s.reuse, s.seed)
+    sets, layout = prepare(s, like)
+    request.check_content(s.model, sets)
+    for corpus in sets:
+        if s.mode == "mskdts":
+            splits.check_evidence(corpus)
+        if corpus.source in toy.SPOILED:
+            say(toy.shortcut(corpus.source))
+
+    hardware = device.detect(s.device, s.precision, s.micro_tokens, Config.from_pretrained(s.model))
+    trained = checkpoint.trained_on(s.model) | splits.trained_on(sets)
+    facts = record.make(command, asdict(s), sets, trained, hardware, like)
+    reused = request.reusable(facts, sets, may_differ=DISTILLATION)
+    say(f"{s.mode}, {s.preset} preset, seed {s.seed}: {s.model} on {hardware}")
+    with Run(request, facts, sets[0].splits["dev"], model.save, model.restore) as run:
+        if reused:
+            run.reuse(reused)
+        systems = RECIPES[s.mode](s, sets, layout, hardware, run)
+        outcome = score(sets, systems, hardware, run)
         results.write(run, outcome)
+        report.write(run, outcome)
     results.show(run, outcome)
 
 

@@ -14,12 +14,16 @@ if TYPE_CHECKING:
 
     from eval import TrainedReader
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = ["InputError", "eval_command", "load", "train_command"]
 
 
 def load(
-    run: str | PathLike, *, device: "str | torch.device" = "auto", precision: str = "auto"
+    run: str | PathLike,
+    *,
+    device: "str | torch.device" = "auto",
+    precision: str = "auto",
+    head: str | None = None,
 ) -> "TrainedReader":
     """The reader in a run folder, in a checkpoint, or of that name on the Hugging Face hub."""
     from eval import TrainedReader
@@ -27,7 +31,7 @@ def load(
 
     if not isinstance(run, str | PathLike):
         raise InputError(f"expected a reader's folder or name, not {run!r:.40}")
-    return TrainedReader(str(run), detect(str(device), precision))
+    return TrainedReader(str(run), detect(str(device), precision), head)
 
 
 def train_command(flags: list[str] | None = None) -> None:

@@ -55,7 +55,8 @@ class Hardware:
             name = torch.cuda.get_device_name(self.device)
         else:
             name = cpu_features().get("cpu_name") or platform.machine()
-            name += f", {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
+            threads = torch.get_num_threads()
+            name += ", 1 thread" if threads == 1 else f", {threads} threads"
         processes = f", {count()} processes" if count() > 1 else ""
         return f"{self.device} ({name}), {self.precision}{processes}"
 
@@ -80,42 +81,62 @@ def check_kernels(card: torch.device) -> None:
     """A kernel serves its own generation of cards. compute_XY is source, for later ones too."""
     major, minor = torch.cuda.get_device_capability(card)
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
-    older = [(kind, int(a)) for kind, a, b in built if (int(a), int(b)) <= (major, minor)]
-    if built and not any(kind == "compute" or a == major for kind, a in older):
+    for kind, its_major, its_minor in built:
+        is_no_newer = (int(its_major), int(its_minor)) <= (major, minor)
+        if is_no_newer and (kind == "compute" or int(its_major) == major):
+            return
+    if built:
         raise InputError(
             f"torch {torch.__version__} has no kernels for this GPU (compute capability "
             f"{major}.{minor}); install a build that has, or use --device cpu"
         )
 
 
+def check_recomputing(device: torch.device, config: Any) -> None:
+    has_dropout = config.hidden_dropout_prob or config.attention_probs_dropout_prob
+    if has_dropout and device.type == "mps":
+        cause = "torch would draw other dropout masks in the second pass"
+        raise InputError(f"--activation-checkpointing needs --dropout 0 on MPS, where {cause}")
+
+
 def tokens_that_fit(config: Any, memory: int, precision: str) -> int:
     """How many tokens a card with so many bytes can train on at once. It is an estimate."""
     H, wide, depth = config.hidden_size, config.intermediate_size, config.num_hidden_layers
     layers = 1 if config.model_type == "albert" else depth
-    weights = (
-        config.vocab_size * config.embedding_size + 4 * H * H + layers * H * (4 * H + 2 * wide)
-    )
+    embeddings = config.vocab_size * config.embedding_size
+    head = 4 * H * H
+    weights = embeddings + head + layers * H * (4 * H + 2 * wide)
     free = 0.85 * memory - 24 * weights  # with gradients, AdamW's two averages, and copies
     per_token = depth * (32 * H + 4 * wide) * (2 if precision == "fp32" else 1)  # kept for backward
     return min(32768, max(512, int(free / per_token) // 512 * 512))
+
+
+def choose_device(name: str) -> torch.device:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    present = []  # the best first
+    if gpus:
+        present += ["cuda", *(f"cuda:{i}" for i in range(gpus))]
+    if torch.backends.mps.is_available() and count() == 1:  # several processes cannot share it
+        present.append("mps")
+    present.append("cpu")
+    if name != "auto" and name.removesuffix(":0") not in present:
+        raise InputError(f"--device {name} is not available; choose from {', '.join(present)}")
+    device = torch.device(present[0] if name == "auto" else name)
+    if device.type == "cuda" and count() > 1:
+        if device.index is not None or int(os.environ["LOCAL_WORLD_SIZE"]) > gpus:
+            raise InputError(f"under torchrun each process takes its own GPU, of the {gpus} here")
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    return device
 
 
 def detect(
     device: str = "auto", precision: str = "auto", micro_tokens: int = 0, to_train: Any = None
 ) -> Hardware:
     """`to_train` is the config of the encoder, if one will be trained."""
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    present = ["cuda", *(f"cuda:{i}" for i in range(gpus))] if gpus else []
-    mps = torch.backends.mps.is_available() and count() == 1  # DDP cannot use it
-    present += ["mps", "cpu"] if mps else ["cpu"]
-    if device != "auto" and device.removesuffix(":0") not in present:
-        raise InputError(f"--device {device} is not available; choose from {', '.join(present)}")
-    chosen = torch.device(present[0] if device == "auto" else device)
-    if chosen.type == "cuda" and count() > 1:
-        if chosen.index is not None or int(os.environ["LOCAL_WORLD_SIZE"]) > gpus:
-            raise InputError(f"under torchrun each process takes its own GPU, of the {gpus} here")
-        torch.cuda.set_device(chosen := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
-    precision = fastest_precision(chosen) if precision == "auto" else precision
+    chosen = choose_device(device)
+    if precision == "auto":
+        precision = fastest_precision(chosen)
     if precision not in DTYPES:
         raise InputError(f"unknown precision {precision!r}; choose from auto, {', '.join(DTYPES)}")
     if (chosen.type, precision) == ("mps", "fp16") and TorchVersion(torch.__version__) < "2.13":

@@ -3,23 +3,106 @@
 import argparse
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from typing import Any
+from collections.abc import Callable, Iterable
+from copy import copy
+from dataclasses import MISSING, Field, dataclass, field, fields
+from types import UnionType
+from typing import Any, get_args, get_origin
 
-from nanomrc.errors import warn
+from nanomrc.terminal import warn
+
+LARGEST = 1e38  # fp32 holds little more
+METAVARS = {int: "N", float: "X"}
 
 
-def number(kind: type, low: float, high: float = 10**12) -> dict[str, Any]:
-    """What argparse needs for a number that is at least `low` and below `high`."""
+def flag(default: Any, text: str, **options: Any) -> Any:
+    """A field with its line of --help. Every field is a flag, of the type in its annotation.
 
+    A number may have the bounds `least` and `below`, and a `section` begins a new part of --help.
+    Any other option is argparse's.
+    """
+    metadata = {"help": text, **options}
+    if isinstance(default, list):
+        return field(default_factory=lambda: copy(default), metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def preset_only(default: Any) -> Any:
+    """A field that is no flag."""
+    return field(default=default, metadata={"preset_only": True})
+
+
+def number(kind: type, least: float = -math.inf, below: float = LARGEST) -> Callable[[str], float]:
     def parse(text: str) -> float:
-        if not low <= (value := kind(text)) < high:
-            raise argparse.ArgumentTypeError(f"must be from {low} to below {high:g}, not {text}")
+        value = kind(text)
+        if not least <= value < below:
+            raise argparse.ArgumentTypeError(f"must be from {least} to below {below:g}, not {text}")
         return value
 
     parse.__name__ = kind.__name__  # argparse says "invalid int value"
-    return dict(type=parse, metavar="N" if kind is int else "X")
+    return parse
+
+
+def argparse_options(setting: Field) -> dict[str, Any]:
+    """What follows from the field's annotation and default, and then what `flag` was told."""
+    told = dict(setting.metadata)
+    told.pop("section", None)
+    bounds = {name: told.pop(name) for name in ("least", "below") if name in told}
+    kind: Any = setting.type
+    if isinstance(kind, UnionType):  # int | None
+        kind = get_args(kind)[0]
+
+    options: dict[str, Any] = {}
+    if get_origin(kind) is list:
+        [kind] = get_args(kind)
+        options["nargs"] = "+"
+    if kind is bool:
+        options["action"] = argparse.BooleanOptionalAction if setting.default else "store_true"
+    elif kind in METAVARS:
+        options["type"] = number(kind, **bounds)
+        options["metavar"] = METAVARS[kind]
+    else:
+        options["type"] = kind
+    options |= told
+    if setting.default and setting.default is not MISSING:
+        options["help"] = f"{told.get('help', '')} (default: {setting.default})"
+    return options
+
+
+def parser_for(kind: type) -> argparse.ArgumentParser:
+    """A flag for each field of `kind`. Its result holds only the flags that were passed."""
+    parser = argparse.ArgumentParser(description=kind.__doc__, allow_abbrev=False)
+    own = [f for f in fields(kind) if f.name in kind.__annotations__]
+    inherited = [f for f in fields(kind) if f not in own]
+    section: Any = parser
+    for setting in own + inherited:
+        if "section" in setting.metadata:
+            section = parser.add_argument_group(setting.metadata["section"])
+        if "preset_only" not in setting.metadata:
+            options = argparse_options(setting)
+            section.add_argument(dashed(setting.name), default=argparse.SUPPRESS, **options)
+    return parser
+
+
+def dashed(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def warn_idle(given: dict[str, Any], names: Iterable[str], when: str) -> None:
+    for name in names:
+        if name in given:
+            warn(f"{dashed(name)} does nothing {when}")
+
+
+# ---- Flags that need more than a type
+
+
+class Length(argparse.Action):
+    """--steps and --epochs set the same thing, so each clears the other, and the preset's."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: Any = None) -> None:
+        namespace.steps = namespace.epochs = None
+        setattr(namespace, self.dest, value)
 
 
 def text_encoding(name: str) -> str:
@@ -31,39 +114,29 @@ def text_encoding(name: str) -> str:
 
 
 def column_names(text: str) -> tuple[tuple[str, str], ...]:
-    pairs = [part.partition("=") for part in text.split(",")]
-    for role, equals, _ in pairs:
-        if not equals or not re.fullmatch(
+    pairs = []
+    for part in text.split(","):
+        role, equals, name = part.partition("=")
+        is_role = re.fullmatch(
             "(?i)passage|question|options|answer|evidence|id|[a-z]", role.strip()
-        ):
+        )
+        if not equals or not is_role:
             roles = "passage, question, options, answer, evidence, id, or a letter"
             raise argparse.ArgumentTypeError(f"expected ROLE=COLUMN, with {roles}, not {role!r}")
-    return tuple((role, name) for role, _, name in pairs)
+        pairs.append((role, name))
+    return tuple(pairs)
 
 
-class Length(argparse.Action):
-    """--steps and --epochs set the same thing, so each clears the other, and the preset's."""
-
-    def __call__(self, parser: Any, namespace: Any, value: Any, flag: Any = None) -> None:
-        namespace.steps = namespace.epochs = None
-        setattr(namespace, self.dest, value)
+def first_answer(text: str) -> int | str:
+    return int(text) if text in ("0", "1") else text
 
 
-def flag(default: Any, text: str, **options: Any) -> Any:
-    """A field that is also a flag. A `section` begins a new part of --help."""
-    return field(default=default, metadata={"help": text, **options})
-
-
-COUNT, LIMIT = number(int, 1, math.inf), number(int, 0, math.inf)
-POSITIVE, WEIGHT = number(float, 1e-12, 1e38), number(float, 0, 1e38)  # fp32 holds no more
-SHARE, SWITCH = number(float, 0, 1), dict(action="store_true")
+# ---- Flags of both commands
 
 
 @dataclass(frozen=True)
 class HardwareFlags:
-    device: str = flag(
-        "auto", "cuda, cuda:N, mps or cpu (default: the first found)", section="hardware"
-    )
+    device: str = flag("auto", "cuda, cuda:N, mps or cpu; auto is the best", section="hardware")
     precision: str = flag(
         "auto",
         "auto is bf16 where the hardware has it, fp16 on older GPUs, otherwise fp32",
@@ -73,7 +146,7 @@ class HardwareFlags:
         0,
         "most tokens in one forward pass; a larger batch is split, and its gradients added up. "
         "Lower it to save memory (default: what fits a CUDA card, otherwise 1536)",
-        **LIMIT,
+        least=0,
     )
 
 
@@ -81,7 +154,7 @@ class HardwareFlags:
 class FileFlags:
     encoding: str = flag(
         "utf-8",
-        "such as cp1252, gb18030 or utf-16 (default: utf-8)",
+        "such as cp1252, gb18030 or utf-16",
         type=text_encoding,
         metavar="NAME",
         section="your own data files",
@@ -92,36 +165,15 @@ class FileFlags:
     answers_from: int | str | None = flag(
         None,
         "the answers count from 0, from 1 or from A, or are the right option's text",
-        type=lambda text: int(text) if text in ("0", "1") else text,
+        type=first_answer,
         choices=[0, 1, "A", "text"],
+        metavar=None,
     )
-    document: str | None = flag(
-        None, "a text or Markdown file: the passage of each question that has none", metavar="FILE"
+    document: list[str] | None = flag(
+        None,
+        "text, Markdown, HTML, PDF or Word: the passage of each question that has none. "
+        "Repeat the flag to join several",
+        action="append",
+        nargs=None,
+        metavar="FILE",
     )
-
-
-def add_flags(parser: argparse.ArgumentParser, kind: type, defaults: bool = True) -> None:
-    """A flag for each field of `kind`, with those that it inherits last."""
-    add: Callable[..., object] = parser.add_argument
-    for f in sorted(fields(kind), key=lambda f: f.name not in kind.__annotations__):
-        if options := dict(f.metadata):
-            if section := options.pop("section", None):
-                add = parser.add_argument_group(section).add_argument
-            add(dashed(f.name), default=f.default if defaults else argparse.SUPPRESS, **options)
-
-
-def parser_for(kind: type) -> argparse.ArgumentParser:
-    """It gives only the flags that were passed."""
-    parser = argparse.ArgumentParser(description=kind.__doc__, allow_abbrev=False)
-    add_flags(parser, kind, defaults=False)
-    return parser
-
-
-def dashed(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def warn_idle(given: dict[str, Any], names: str, when: str) -> None:
-    for name in names.split():
-        if name in given:
-            warn(f"{dashed(name)} does nothing {when}")

@@ -1,21 +1,20 @@
 """Several processes under torchrun. With one, everything here does nothing.
 
-Each holds the whole model and draws the same batches, then works on its part of each.
+Each holds the whole model and draws the same batches, then works on its share of each.
 """
 
 import atexit
-import gc
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from functools import wraps
 from importlib import import_module
+from itertools import chain
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import nn
 
 from nanomrc.errors import InputError
 
@@ -38,7 +37,7 @@ def together() -> Iterator[None]:
     with ExitStack() as stack:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             gpus = torch.cuda.is_available() and dist.is_nccl_available()
-            # Left to DDP, this import comes later and keeps the group in its default arguments.
+            # If torch imported this later, it would keep the group in its default arguments.
             import_module("torch.distributed.nn")
             dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo")
             stack.callback(dist.destroy_process_group)
@@ -53,11 +52,9 @@ def together() -> Iterator[None]:
 def let_go(group: list[object]) -> None:
     """Drop the last reference to the process group: nothing else ends gloo's threads.
 
-    A thread that is still freeing a tensor when Python shuts down aborts the process. The DDP
-    models must go first, even one that a traceback held: dropping the last reference from there
-    can hang. The group comes in a list because atexit keeps its arguments until the call is over.
+    A thread that is still freeing a tensor when Python shuts down aborts the process. The group
+    comes in a list because atexit keeps its arguments until the call is over.
     """
-    gc.collect()
     group.clear()
 
 
@@ -75,49 +72,49 @@ def once(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @wraps(function)
     def first_only(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         from_all(None)
-        try:
-            result: Any = function(*args, **kwargs) if rank() == 0 else None
-        except (InputError, OSError) as error:
-            result = error
-        if isinstance(result := from_all(result)[0], Exception):
+        result: Any = None
+        if rank() == 0:
+            try:
+                result = function(*args, **kwargs)
+            except (InputError, OSError) as error:
+                result = error
+        result = from_all(result)[0]
+        if isinstance(result, Exception):
             raise result
         return result
 
     return first_only
 
 
-def spread(work: Callable[[list[Item]], Iterable[Result]], items: list[Item]) -> list[Result]:
-    """A result for each item, in order. Each item is worked on by exactly one process."""
-    mine = items[rank() :: count()]
-    parts = from_all(list(work(mine)) if mine else [])
-    return [parts[i % count()][i // count()] for i in range(len(items))]
+def my_share(groups: list[list[Item]]) -> list[Item]:
+    """The items of the groups that are dealt to this process: with one process, all of them."""
+    return list(chain.from_iterable(groups[rank() :: count()]))
 
 
-def wrap(model: nn.Module) -> nn.Module:
-    return DistributedDataParallel(model) if count() > 1 else model
+def merged(part: dict[Item, Result]) -> dict[Item, Result]:
+    """The entries that all the processes have made."""
+    whole: dict[Item, Result] = {}
+    for entries in from_all(part):
+        whole |= entries
+    return whole
 
 
-def my_part(
-    model: nn.Module, batch: list[Item], split: Callable[[list], Iterable[list]], seed: tuple
-) -> Iterator[tuple[list[Item], float]]:
-    """This process's micro-batches, each with its share of the whole batch's loss.
-
-    DDP averages the processes' gradients, so the shares make up for that. It also waits for
-    every process, so one that has no part goes through the first item with a share of zero.
-    """
-    mine = batch[rank() :: count()]
-    groups, weight = list(split(mine or batch[:1])), bool(mine) * count() / len(batch)
-    if count() > 1:  # dropout masks of its own, from a seed that a resumed run can make again
-        torch.manual_seed(hash((*seed, rank())))
-    for group in groups:
-        if isinstance(model, DistributedDataParallel):  # exchange gradients once a step
-            model.require_backward_grad_sync = group is groups[-1]
-        yield group, weight * len(group)
-
-
-def mean(values: Tensor) -> Tensor:
-    """Averaged over the processes, on the CPU. This waits for the GPU."""
-    values = values.cpu()
+def seed_my_dropout(*seed: int) -> None:
+    """Each process needs masks of its own, from a seed that a resumed run can make again."""
     if count() > 1:
-        dist.all_reduce(values)
-    return values / count()
+        torch.manual_seed(hash((*seed, rank())))
+
+
+def add_up_gradients(model: nn.Module) -> None:
+    """Give every process the sum of all their gradients.
+
+    torch's DDP would begin this during the backward pass. That gains little for ALBERT, whose
+    one layer has no finished gradient until the pass is over.
+    """
+    if count() == 1:
+        return
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            if parameter.grad is None:  # this process had no share of a small batch
+                parameter.grad = torch.zeros_like(parameter)
+            dist.all_reduce(parameter.grad)

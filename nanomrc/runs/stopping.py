@@ -3,8 +3,6 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from nanomrc import parallel
@@ -12,8 +10,9 @@ from nanomrc import parallel
 
 class Stop:
     def __init__(self) -> None:
-        self.signal, self.received = 0, 0.0  # the first one, and when it came
-        self.waits = False
+        self.signal = 0  # the first one,
+        self.received = 0.0  # and when it came
+        self.waits = False  # if so, a signal is only noted, to be acted on when the work allows
         self.handlers: dict[int, Any] = {}
 
     def listen(self) -> None:
@@ -23,12 +22,14 @@ class Stop:
             self.handlers = {number: signal.signal(number, self.handle) for number in numbers}
 
     def stop_listening(self) -> None:
+        self.waits = False
         while self.handlers:
             signal.signal(*self.handlers.popitem())
 
     def handle(self, number: int, frame: object) -> None:
         if not self.signal:
-            self.signal, self.received = number, time.monotonic()
+            self.signal = number
+            self.received = time.monotonic()
             if not self.waits and parallel.count() == 1:  # several must agree where to stop
                 raise KeyboardInterrupt
         # A second Ctrl-C means "now". Launchers repeat a signal at once, and that does not.
@@ -37,20 +38,10 @@ class Stop:
 
     def asked(self) -> bool:
         """Whether any of the processes has had a signal."""
-        if number := max(parallel.from_all(self.signal)):
+        number = max(parallel.from_all(self.signal))
+        if number:
             self.signal = number
         return number > 0
-
-    @contextmanager
-    def waiting(self, waits: bool = True) -> Iterator[None]:
-        """In here, a signal is only noted, to be acted on when the work allows."""
-        before, self.waits = self.waits, waits
-        try:
-            yield
-        finally:
-            self.waits = before
-        if waits and self.asked():
-            raise KeyboardInterrupt
 
 
 STOP = Stop()  # a process has one set of signal handlers

@@ -5,19 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+FEWEST_SEEDS = 3  # for a verdict
+
 
 class Interval(NamedTuple):
     mean: float
     low: float
     high: float
+    seeds: int = FEWEST_SEEDS
     seeds_needed: int | None = None  # for the interval to leave out zero, if up to 100 would do
 
     def __str__(self) -> str:
-        mean, low, high = (f"{100 * x:+z.1f}" for x in self[:3])
-        return f"{mean} ({low} to {high})"
+        return f"{100 * self.mean:+z.1f} ({100 * self.low:+z.1f} to {100 * self.high:+z.1f})"
 
     def verdict(self, claimed: float = 0.0) -> str:
         """On the claim that there is a gain, which its authors put at `claimed`."""
+        if self.seeds < FEWEST_SEEDS:
+            return "cannot tell"
         if self.low > 0:
             return "holds"
         return "does not hold" if self.high < claimed else "cannot tell"
@@ -38,17 +42,27 @@ def paired(differences: np.ndarray, passages: np.ndarray) -> Interval:
     two are added as the sides of a right triangle. Questions on one passage rise and fall
     together, so they count as one draw. With one seed, only the passages' margin is known.
     """
-    mean, by_seed = differences.mean(), differences.mean(1, keepdims=True)
-    S, P = len(by_seed), passages.max() + 1
-    pulls = np.array([np.bincount(passages, row) for row in differences - by_seed]) / len(passages)
-    variance, spread = (pulls.mean(0) ** 2).sum(), 0.0  # each passage pulls on a seed's mean
+    S, N = differences.shape
+    P = passages.max() + 1
+    mean = float(differences.mean())
+    by_seed = differences.mean(1, keepdims=True)
+    residuals = (
+        np.array([np.bincount(passages, row) for row in differences - by_seed]) / N
+    )  # (S, P)
+
+    variance = np.square(residuals.mean(0)).sum()  # of the mean, from the draw of passages
+    spread = 0.0  # of one seed's mean
     if S > 1:
         spread = by_seed.std(ddof=1)
-        variance = max(0, variance - pulls.var(0, ddof=1).sum() / S)  # `spread` has that noise
-    by_passage = t_975(P - 1) * (P / (P - 1) * variance) ** 0.5 if P > 1 else 2
+        # Noise that differs from seed to seed is in both. Count it once, but never less.
+        noise = residuals.var(0, ddof=1).sum()
+        variance -= min(noise, spread**2) / S
+    variance = max(variance, 1 / N**2)  # one more question could always have gone the other way
+    passages_margin = t_975(P - 1) * (P / (P - 1) * variance) ** 0.5 if P > 1 else 2
 
     def margin(seeds: int) -> float:
-        return float(np.hypot(spread and t_975(seeds - 1) * spread / seeds**0.5, by_passage))
+        seeds_margin = t_975(seeds - 1) * spread / seeds**0.5 if seeds > 1 else 0
+        return float(np.hypot(seeds_margin, passages_margin))
 
     needed = next((n for n in range(S + 1, 101) if margin(n) < abs(mean)), None)
-    return Interval(float(mean), max(-1.0, mean - margin(S)), min(1.0, mean + margin(S)), needed)
+    return Interval(mean, max(-1.0, mean - margin(S)), min(1.0, mean + margin(S)), S, needed)

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Callable
 from functools import wraps
+from itertools import cycle
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import Tensor
 
-from nanomrc.show import scores
+from nanomrc.show.scores import Score
 
 Arguments = ParamSpec("Arguments")
 Curves = dict[str, list[tuple[int, float]]]  # for each line, its steps and values
@@ -31,8 +32,11 @@ STYLE: dict[Any, Any] = {
     "axes.titlepad": 10,
     "legend.frameon": False,
 }
-COLOURS = {"teacher": "#009e73", "student": "#56b4e9", "distilled": "#d55e00", "control": "#555555"}
-BLUE = "#0072b2"
+GREEN, BLUE, ORANGE, DARK, GREY = "#009e73", "#0072b2", "#d55e00", "#555555", "#aaaaaa"
+
+
+def colours_of(systems: list[str]) -> dict[str, str]:
+    return dict(zip(systems, cycle([GREEN, BLUE, ORANGE, DARK])))
 
 
 def svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
@@ -41,9 +45,8 @@ def svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # its fonts go unused
             figure = draw(*args, **kwargs)
-            figure.savefig(
-                file := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": "nanoMRC"}
-            )
+            file = io.BytesIO()
+            figure.savefig(file, format="svg", metadata={"Date": None, "Creator": "nanoMRC"})
         return file.getvalue()
 
     return drawn
@@ -61,62 +64,63 @@ def canvas(title: str, x: str = "", height: float = 2.8) -> tuple[Figure, Axes]:
 
 
 @svg
-def accuracies(title: str, found: dict[str, float], floors: dict[str, float], n: int) -> Figure:
-    rows = found | floors
+def accuracies(title: str, rows: dict[str, Score], colours: dict[str, str]) -> Figure:
+    """A row with no colour is a baseline."""
     figure, axes = canvas("", "accuracy, with its 95% interval", 1 + 0.3 * len(rows))
-    figure.suptitle(label(title), size="medium")  # over the labels too, which leave the axes narrow
-    for y, (name, accuracy) in enumerate(rows.items()):
-        colour = "#aaaaaa" if name in floors else COLOURS.get(name, BLUE)
-        axes.plot(scores.interval(accuracy, n), [y, y], color=colour)
-        axes.plot(accuracy, y, "o", color=colour)
-    axes.axvline(max(floors.values()), color="#aaaaaa", linestyle=":")
-    axes.set(
-        yticks=range(len(rows)), yticklabels=rows, xlim=(0, 1.02), ylim=(len(rows) - 0.5, -0.5)
-    )
+    figure.suptitle(label(title, 50), size="medium")  # over the labels too, which take up room
+    for y, (name, score) in enumerate(rows.items()):
+        colour = colours.get(name, GREY)
+        axes.plot([score.low, score.high], [y, y], color=colour)
+        axes.plot(score.accuracy, y, "o", color=colour)
+    highest = max(score.accuracy for name, score in rows.items() if name not in colours)
+    axes.axvline(highest, color=GREY, linestyle=":")
+    axes.set(yticks=range(len(rows)), yticklabels=rows)
+    axes.set(xlim=(0, 1.02), ylim=(len(rows) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
 @svg
-def curves(title: str, lines: Curves, floor: float | None = None) -> Figure:
-    """Losses; or, with a `floor`, accuracies. A long line is averaged down to 100 points."""
+def curves(title: str, lines: Curves, colours: dict[str, str], baseline: float | None) -> Figure:
+    """Losses; or, with a `baseline`, accuracies. A long line is averaged down to 100 points."""
     figure, axes = canvas(title, "step")
     for name, points in lines.items():
         parts = np.array_split(np.array(points), min(100, len(points)))
         steps, values = np.array([part.mean(0) for part in parts]).T
         style = "o-" if len(points) < 12 else "-"
-        axes.plot(steps, values, style, label=name, color=COLOURS.get(name), clip_on=False)
-    if floor is None:
+        axes.plot(steps, values, style, label=name, color=colours.get(name), clip_on=False)
+    if baseline is None:
         axes.set_ylim(bottom=0)
     else:
-        axes.axhline(floor, color="#aaaaaa", linestyle=":")
+        axes.axhline(baseline, color=GREY, linestyle=":")
         axes.set_ylim(0, 1)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set_xlim(0, max(1, axes.get_xlim()[1]))
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    if lines:
-        axes.legend()
+    axes.legend()
     return figure
 
 
-def features(found: dict[str, Tensor]) -> list[bytes]:
-    """The teacher's beside the student's, then beside the distilled's, on the same two axes."""
+def features(found: dict[str, Tensor], colours: dict[str, str]) -> dict[str, bytes]:
+    """The first system's beside each other's, all on the same two axes."""
     every = torch.cat(list(found.values()))
     centre = every.mean(0)
     directions = torch.linalg.svd(every - centre, full_matrices=False).Vh[:2].T
     points = {name: (x - centre) @ directions for name, x in found.items()}
-    return [
-        clouds("Before distillation", points, ["teacher", "student"]),
-        clouds("After distillation", points, ["teacher", "distilled"]),
-    ]
+    first, *others = points
+    pictures = {}
+    for other in others:
+        title = f"Features: {first} and {other}"
+        pictures[title] = clouds(title, points, {name: colours[name] for name in (first, other)})
+    return pictures
 
 
 @svg
-def clouds(title: str, points: dict[str, Tensor], shown: list[str]) -> Figure:
+def clouds(title: str, points: dict[str, Tensor], shown: dict[str, str]) -> Figure:
     figure, axes = canvas(title, height=3.2)
-    for name, marker in zip(shown, "ox"):
+    for (name, colour), marker in zip(shown.items(), "ox"):
         x, y = points[name].T
-        axes.scatter(x, y, 14, marker=marker, color=COLOURS[name], label=name, alpha=0.7)
+        axes.scatter(x, y, 14, marker=marker, color=colour, label=name, alpha=0.7)
     axes.update_datalim(torch.cat(list(points.values())).numpy())  # all on one scale
     axes.set(xticks=[], yticks=[])
     figure.legend(loc="outside lower center", ncols=2)

@@ -1,10 +1,9 @@
-"""Answers as eval.py gives them: on the screen, as JSON Lines, or as a spreadsheet."""
+"""Answers in a file: as JSON Lines, or as a spreadsheet."""
 
 import csv
 import io
 import json
 import re
-import sys
 import tempfile
 from pathlib import Path
 from string import ascii_uppercase
@@ -12,12 +11,40 @@ from string import ascii_uppercase
 from nanomrc import files
 from nanomrc.errors import InputError
 from nanomrc.question import Question
-from nanomrc.sets.splits import LEFT_OUT
-from nanomrc.show import scores
 from nanomrc.show.scores import Answers, is_right
 
 SHEET_HEADER = ["id", "question", "choice", "text", "right"]
+EXPLAINED = ["supporting sentence", "without passage"]  # the columns of --explain
 DATE_WORDS = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|[ap]\.?m?|[etz年月日时分秒]"
+
+Explanations = list[dict[str, str]]  # for each question, the columns of --explain
+
+
+def in_run(run: Path, system: str, split: str) -> Path:
+    return run / "predictions" / f"{system}-{split}.jsonl"
+
+
+def letter_at(place: int) -> str:
+    return ascii_uppercase[place] if place < len(ascii_uppercase) else str(place + 1)
+
+
+def letter(q: Question, option: int | None) -> str:
+    """Options are named as the file gave them, even if they were shuffled for the model."""
+    return "" if option is None else letter_at(q.place_in_file(option))
+
+
+def json_lines(answers: Answers, explanations: Explanations | None = None) -> str:
+    lines = []
+    for i, (q, best) in enumerate(zip(answers.questions, answers.predictions)):
+        row = {
+            "id": q.number or q.id,
+            "prediction": None if best is None else q.place_in_file(best),
+            "probabilities": q.in_file_order(answers.probabilities[i]),
+        }
+        if explanations:
+            row |= explanations[i]
+        lines.append(json.dumps(row) + "\n")
+    return "".join(lines)
 
 
 def as_cell(text: str) -> str:
@@ -27,34 +54,45 @@ def as_cell(text: str) -> str:
     return "'" + text if is_formula or (is_value and re.search(r"\d", text)) else text
 
 
-def json_lines(answers: Answers) -> str:
-    """Options are counted as the file gave them, even if they were shuffled for the model."""
-    rows = (
-        {"id": q.id, "prediction": q.place_in_file(best), "probabilities": q.in_file_order(row)}
-        for q, best, row in zip(answers.questions, answers.predictions, answers.probabilities)
-    )
-    return "".join(json.dumps(row) + "\n" for row in rows)
-
-
-def sheet(answers: Answers) -> str:
+def sheet(answers: Answers, explanations: Explanations | None = None) -> str:
     most = max(map(len, answers.probabilities))
-    letters = [ascii_uppercase[i] if i < 26 else str(i + 1) for i in range(most)]
-    rows = [[*SHEET_HEADER, *(f"probability {letter}" for letter in letters)]]
-    for q, best, row in zip(answers.questions, answers.predictions, answers.probabilities):
-        right = "" if q.answer is None else "yes" if is_right(row, q.right) else "no"
-        texts = [str(q.id), q.question, letters[q.place_in_file(best)], q.options[best], right]
-        chances = [f"{p:.6f}" for p in q.in_file_order(row)] + [""] * (most - len(row))
-        rows.append([*map(as_cell, texts), *chances])
-    csv.writer(text := io.StringIO()).writerows(rows)
+    header = [*SHEET_HEADER, *(f"probability {letter_at(i)}" for i in range(most)), "key"]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, header + EXPLAINED if explanations else header)
+    writer.writeheader()
+    for i, (q, best) in enumerate(zip(answers.questions, answers.predictions)):
+        row = {"id": str(q.number or q.id), "question": q.question, "choice": letter(q, best)}
+        if best is not None:
+            row["text"] = q.options[best]
+        if q.answer is not None:
+            row["right"] = "yes" if is_right(answers.probabilities[i], q.right) else "no"
+            row["key"] = letter(q, q.answer)
+        if explanations:
+            row |= explanations[i]
+        cells = {column: as_cell(cell) for column, cell in row.items()}
+        if re.fullmatch(r"[1-9]\d{0,8}", row["id"]):  # a plain number stays as it is
+            cells["id"] = row["id"]
+        for place, probability in enumerate(q.in_file_order(answers.probabilities[i])):
+            cells[f"probability {letter_at(place)}"] = f"{probability:.6f}"
+        writer.writerow(cells)
     return "\ufeff" + text.getvalue()  # without this mark, Excel does not expect UTF-8
 
 
-def save(answers: Answers, path: Path) -> None:
-    text = sheet(answers) if path.suffix.lower() == ".csv" else json_lines(answers)
+def save(answers: Answers, path: Path, explanations: Explanations | None = None) -> None:
+    write = sheet if path.suffix.lower() == ".csv" else json_lines
+    content = write(answers, explanations).encode()
     if path.exists() and not path.is_file():  # such as /dev/stdout, which cannot be replaced
-        path.write_bytes(text.encode())
+        path.write_bytes(content)
     else:
-        files.write_bytes(path.resolve(), text.encode())
+        files.write_bytes(path.resolve(), content)
+
+
+def holds_predictions(path: Path) -> bool:
+    lines = path.read_bytes().decode("utf-8-sig", "replace").splitlines()
+    header = rf"{','.join(SHEET_HEADER)}(,probability \w+)+(,key(,{','.join(EXPLAINED)})?)?"
+    row = r'\{"id": .*, "prediction": (\d+|null), "probabilities": \[[^]]*\](, "supporting .*)?\}'
+    is_sheet = re.fullmatch(header, "".join(lines[:1]))
+    return bool(is_sheet) or all(re.fullmatch(row, line) for line in lines)
 
 
 def check_destination(path: Path, data: str | None) -> None:
@@ -62,29 +100,6 @@ def check_destination(path: Path, data: str | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=path.parent).close()
     if path.is_dir() or (path.is_file() and path.stat().st_size):
-        lines = path.read_bytes().decode("utf-8-sig", "replace").splitlines()
-        is_sheet = re.fullmatch(",".join(SHEET_HEADER) + r"(,probability \w+)+", "".join(lines[:1]))
-        row = r'\{"id": .*, "prediction": \d+, "probabilities": \[[^]]*\]\}'
         is_data = data and Path(data).exists() and path.samefile(data)
-        if is_data or not (is_sheet or all(re.fullmatch(row, line) for line in lines)):
+        if path.is_dir() or is_data or not holds_predictions(path):
             raise InputError(f"{path}: exists and does not hold predictions; choose another file")
-
-
-def show(title: str, system: str, answers: Answers, new: list[Question], saved: bool) -> None:
-    """Tables for the labelled questions that are `new` to the reader, or else the answers."""
-    labelled, kept = [q.answer is not None for q in answers.questions], set(map(id, new))
-    scored = answers.only([x and id(q) in kept for x, q in zip(labelled, answers.questions)])
-    if not saved and not (all(labelled) and scored.questions):
-        if not sys.stdout.isatty():
-            print(json_lines(answers), end="")
-        for q, row in zip(answers.questions, answers.probabilities) if sys.stdout.isatty() else ():
-            print(f"\n{q.question}")
-            scores.show_answer(q, row)
-    if scored.questions:
-        print(scores.table(title, {system: scored}))
-        for group, part in scores.by_group({system: scored}).items():
-            print("\n" + scores.table(f"{title}, {group}", part))
-    elif alone := sum(not q.passage.strip() for q in answers.questions):
-        print(scores.NO_PASSAGE.format(alone), file=sys.stderr)
-    if left_out := sum(labelled) - len(scored.questions):
-        print(LEFT_OUT.format(left_out))

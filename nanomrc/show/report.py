@@ -9,56 +9,86 @@ from pathlib import Path
 from jinja2 import Environment
 
 from nanomrc import files, parallel
-from nanomrc.question import Question, sentences
-from nanomrc.runs.log import read_rows
+from nanomrc.question import Question
+from nanomrc.runs import log
 from nanomrc.runs.run import Run, program
 from nanomrc.show import explain, scores
 from nanomrc.show.results import Outcome
 from nanomrc.show.scores import Answers
+from nanomrc.terminal import warn
+from nanomrc.text.sentences import sentences
 
 EXAMPLES = 3  # of each kind
 MAX_SHOWN = 5000  # characters of a text
-PHASES = {
-    "": ["multitask"],
-    "Phase 1: ": ["teacher", "student"],
-    "Phase 2: ": ["distilled", "control"],
+NOT_TERMS = {"time", "step", "lr", "tokens", "loss", "stu", "teacher_entropy"}
+NOT_TERMS |= {"dev_accuracy", "accuracy", "accuracy_before"}
+TITLES = {
+    "afl": "AFL: how far the discriminator is from being fooled",
+    "pkd": "PKD, less the teacher's entropy: 0 is a perfect copy",
 }
-NOT_TERMS = {"time", "step", "lr", "tokens", "loss", "dev_accuracy", "accuracy", "accuracy_before"}
+
+Curves = dict[str, list[tuple[int, float]]]  # for each system, its steps and values
 
 
-def pictures(run: Run, outcome: Outcome, floor: float) -> Iterator[tuple[str, bytes]]:
+def read_curves(file: Path) -> dict[str, Curves]:
+    """By the log's key, and then by system."""
+    curves: dict[str, Curves] = defaultdict(lambda: defaultdict(list))
+    for row in log.read_rows(file):
+        row.setdefault("stu", row.get("loss"))  # a loss of one term is logged only whole
+        if "teacher_entropy" in row:  # no student could take that part of PKD away
+            row["pkd"] -= row["teacher_entropy"]
+        for key, value in row.items():
+            if isinstance(value, int | float):
+                curves[key][row["system"]].append((row["step"], value))
+    return curves
+
+
+def training_pictures(run: Run, outcome: Outcome) -> Iterator[tuple[str, bytes]]:
     """The training curves, with one for each term of the loss that the log has."""
     from nanomrc.show import plots
 
-    log: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))  # by key, then system
-    for row in read_rows(run.log.file):
-        for key, value in ({"stu": row.get("loss")} | row).items():
-            if isinstance(value, int | float):
-                log[key][row["system"]].append((row["step"], value))
-    charts: list[tuple[str, dict, float | None]] = []
-    for phase, systems in PHASES.items():
-        for key, title in {
-            "stu": "cross-entropy on the labels",
-            "dev_accuracy": "accuracy on dev",
-        }.items():
-            lines = {system: log[key][system] for system in systems if system in log[key]}
-            charts.append((phase + title, lines, None if key == "stu" else floor))
-    charts += [
-        (f"The loss term {k}, unweighted", log[k], None)
-        for k in log
-        if k not in {*NOT_TERMS, "stu"}
+    curves = read_curves(run.state.log)
+    colours = plots.colours_of(list(run.systems))
+    baseline = max(scores.baselines(outcome.answers[run.result]["dev"].questions).values())
+    charts: list[tuple[str, Curves, float | None]] = [
+        ("Cross-entropy on the labels", curves["stu"], None),
+        ("Accuracy on dev", curves["dev_accuracy"], baseline),
     ]
-    names = {"on a fresh sample": "accuracy_before", "once trained on it": "accuracy"}
-    lines = {name: log[key]["discriminator"] for name, key in names.items() if log[key]}
-    charts.append(("The discriminator's accuracy; near 50%, it is fooled", lines, 0.5))
-    yield from ((chart[0], plots.curves(*chart)) for chart in charts if chart[1])
-    if outcome.features:
-        yield from zip(["Features before", "Features after"], plots.features(outcome.features))
+    for key in sorted(curves.keys() - NOT_TERMS):
+        charts.append((TITLES.get(key, f"The loss term {key}, unweighted"), curves[key], None))
+    if "accuracy" in curves:
+        turns = {
+            "before its turn": curves["accuracy_before"]["discriminator"],
+            "after its turn": curves["accuracy"]["discriminator"],
+        }
+        charts.append(("The discriminator's accuracy on dev; at 50%, it is fooled", turns, 0.5))
+    for title, lines, dotted in charts:
+        if lines:
+            yield title, plots.curves(title, lines, colours, dotted)
+    if len(outcome.features) > 1:
+        yield from plots.features(outcome.features, colours).items()
 
 
-def marked(question: Question) -> Iterator[tuple[str, str]]:
+def draw(run: Run, outcome: Outcome, tables: dict) -> tuple[dict[str, bytes], list[tuple]]:
+    """A picture for each table, and the training curves. One that fails costs only the pictures."""
+    try:
+        from nanomrc.show import plots
+
+        colours = plots.colours_of(list(run.systems))
+        beside = {
+            title: plots.accuracies(title, rows, colours) for title, (_, rows) in tables.items()
+        }
+        return beside, list(training_pictures(run, outcome))
+    except Exception as error:  # matplotlib, or its fonts, can be broken in many ways
+        warn(f"the report has no pictures, since they could not be drawn ({error!r})")
+        return {}, []
+
+
+def highlighted(question: Question) -> Iterator[tuple[str, str]]:
     """The passage as typed, in pairs: some text, and then a sentence that the evidence quotes."""
-    rest = question.passage[:MAX_SHOWN] + "…" * (len(question.passage) > MAX_SHOWN)
+    rest = question.passage
+    if len(rest) > MAX_SHOWN:
+        rest = rest[:MAX_SHOWN] + "…"
     for sentence in sentences(question.evidence or ""):
         if sentence in rest:
             before, _, rest = rest.partition(sentence)
@@ -66,45 +96,47 @@ def marked(question: Question) -> Iterator[tuple[str, str]]:
     yield rest, ""
 
 
-def examples(systems: dict[str, Answers], main: str) -> Iterator[tuple[str, int, list[int]]]:
+def examples(systems: dict[str, Answers], result: str) -> Iterator[tuple[str, int, list[int]]]:
     """For each kind of dev question, how many there are, and which to show."""
-    marks, choices = systems[main].marks, zip(*(got.predictions for got in systems.values()))
-    kinds = {f"{main} is right": marks, f"{main} is wrong": [not mark for mark in marks]}
+    correct = systems[result].correct
+    kinds = {f"{result} is right": correct, f"{result} is wrong": [not x for x in correct]}
     if len(systems) > 1:
+        choices = zip(*(answers.predictions for answers in systems.values()))
         kinds["The systems disagree"] = [len(set(row)) > 1 for row in choices]
-    for kind, flags in kinds.items():
-        places = [i for i, flag in enumerate(flags) if flag]  # neighbours often share a passage
-        yield kind, len(places), places[:: max(1, len(places) // EXAMPLES)][:EXAMPLES]
+    for kind, is_of_kind in kinds.items():
+        places = [i for i, x in enumerate(is_of_kind) if x]
+        apart = max(1, len(places) // EXAMPLES)  # neighbours often share a passage
+        yield kind, len(places), places[::apart][:EXAMPLES]
 
 
 @parallel.once
 def write(run: Run, outcome: Outcome) -> None:
-    tables, curves, dev = [], [], next(outcome.tables())[2]
-    questions = dev[outcome.main].questions
+    tables = {}
     for _, title, systems in outcome.tables():
-        n, picture = len(asked := next(iter(systems.values())).questions), b""
-        found = {name: got.accuracy for name, got in systems.items()}
-        floors = {f"floor: {name}": x for name, x in scores.floors(asked).items()}
-        if explain.can_draw():
-            from nanomrc.show import plots
-
-            picture = plots.accuracies(title, found, floors, n)
-        tables.append((title, n, found | floors, picture))
+        tables[title] = len(next(iter(systems.values())).questions), scores.scores_of(systems)
+    notes = list(outcome.notes())
+    beside: dict[str, bytes] = {}
+    curves: list[tuple] = []
     if explain.can_draw():
-        curves = list(pictures(run, outcome, max(scores.floors(questions).values())))
+        beside, curves = draw(run, outcome, tables)
+    else:
+        notes.append(explain.HOW_TO_DRAW)
+
     templates = Environment(autoescape=True, trim_blocks=True)  # every text is escaped
     templates.filters["base64"] = lambda svg: base64.b64encode(svg).decode()
     templates.filters["percent"] = "{:.1%}".format
-    page = templates.from_string(Path(__file__).with_suffix(".html").read_text("utf-8")).render(
+    template = templates.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    dev = {system: answers["dev"] for system, answers in outcome.answers.items()}
+    page = template.render(
         run=run,
         command=f"{program()} {shlex.join(shlex.split(run.record['command'])[1:])}",
-        notes=[*outcome.notes(), *[explain.HOW_TO_DRAW] * (not explain.can_draw())],
+        notes=notes,
         tables=tables,
+        beside=beside,
         curves=curves,
         dev=dev,
-        questions=questions,
-        examples=examples(dev, outcome.main),
-        marked=marked,
-        span=scores.span,
+        questions=dev[run.result].questions,
+        examples=examples(dev, run.result),
+        highlighted=highlighted,
     )
     files.write_bytes(run.folder / "report.html", page.encode(errors="replace"))
