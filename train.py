@@ -162,12 +162,12 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ),
     ("multitask", "fast"): dict(
         data=["dream"],
-        head="shared",  # time goes with tokens, so encode each passage once,
-        public_train=4300,  # and take the shortest
+        head="one-pass",  # time goes with tokens, so encode a passage once for all options,
+        public_train=3600,  # and take the shortest
         prefer_passage=80,
         public_eval=400,
-        batch_size=32,
-        lr=2e-5,
+        batch_size=16,
+        lr=2e-5,  # at 3e-5, some seeds stall
         dropout=0.0,
         head_boost=10.0,  # the head is new, and has few steps to learn in
         zero_classifier=True,
@@ -175,12 +175,12 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ),
     ("multitask", "strong"): dict(
         data=["dream", "race"],  # Wan's two sets
-        head="shared",
+        head="shared",  # RACE asks three or four questions on each passage
         public_train=35_000,  # all of DREAM, and RACE's shortest passages
         prefer_passage=80,
         public_eval=0,
-        batch_size=32,
-        lr=2e-5,
+        batch_size=32,  # that is about ten passages
+        lr=2.5e-5,
         dropout=0.0,
         head_boost=10.0,
         zero_classifier=True,

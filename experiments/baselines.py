@@ -60,7 +60,7 @@ class Bidaf(Recurrent):
     It takes the one-pass layout, only because that notes where each part lies.
     """
 
-    def __init__(self, encoder: Albert, head: str, duma_layers: int = 1) -> None:
+    def __init__(self, encoder: Albert, head: str) -> None:
         super().__init__(encoder, head, contextual=head == "bidaf-contextual")
         self.similarity = nn.Linear(2 * D, 3, bias=False)  # the three parts of w·[h; u; h∘u]
         self.modelling = BiLstm(8 * D)
@@ -68,15 +68,15 @@ class Bidaf(Recurrent):
         self.classifier = nn.Linear(2 * D, 1)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        texts: tuple[list, list, list] = [], [], []
-        for e in batch.examples:
-            parts: list[list[int]] = [[] for _ in range(1 + len(e.options))]
-            for i in range(e.second_segment, e.length):
-                parts[e.branches[i]].append(i)
-            [ids], question, options = e.sequences, parts[0], [part[:-1] for part in parts[1:]]
-            for kind, spans in zip(texts, ([list(e.passage)], [question], options)):
-                kind += [ids[[0, *span, -1]] for span in spans]  # [CLS] text [SEP]
-        (h, in_h), (u, in_u), (a, in_a) = (self.states(kind, batch.hardware) for kind in texts)
+        passages, questions, options = [], [], []
+        for example in batch.examples:
+            [s] = example.sequences
+            passages.append(s.ids[[0, *s.passage, -1]])  # each becomes [CLS] text [SEP]
+            questions.append(s.ids[[0, *range(s.second_segment, s.branches[0].start), -1]])
+            options += [s.ids[[0, *branch]] for branch in s.branches]
+        h, in_h = self.states(passages, batch.hardware)
+        u, in_u = self.states(questions, batch.hardware)
+        a, in_a = self.states(options, batch.hardware)
 
         w_h, w_u, w_hu = self.similarity.weight  # h is (B, T, 2D), and u (B, J, 2D)
         similarity = (h @ w_h)[:, :, None] + (u @ w_u)[:, None, :] + (h * w_hu) @ u.mT  # (B, T, J)
@@ -108,14 +108,13 @@ class Pipeline(Recurrent):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Scoring, the teacher's output. Training, each question's loss."""
-        x, mask = self.states([example.sequences[0] for example in batch.examples], batch.hardware)
+        x, mask = self.states([e.sequences[0].ids for e in batch.examples], batch.hardware)
         if self.training:
             return self.loss(batch, x, mask), x
         examples = []
         for example, ids in zip(batch.examples, self.write(x, mask)):
             q = example.question
-            asked, *options = map(self.layout.tokenize, [q.question, *q.options])
-            room = self.layout.max_len - example.second_segment - 1
+            asked, options, room = self.layout.asked(q, "")
             examples.append(self.layout.arrange(q, ids[:room], asked, options))
         return self.teacher(Batch(examples, batch.hardware))
 

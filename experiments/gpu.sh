@@ -1,25 +1,22 @@
 #!/usr/bin/env bash
-# Every GPU figure, on any CUDA machine. In a clone, after `pip install -e ".[dev]"`:
-#     bash experiments/gpu.sh [FOLDER]
-# The same command goes on after a stop. Each run's figures are in its results.json.
+# The papers' main rows on a CUDA machine, the cheapest first. After `pip install -e ".[dev]"`:
+#     bash experiments/gpu.sh [FOLDER [FLAGS FOR train.py]]
+# The same command goes on after a stop. FOLDER/tables.md is written again after each line.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 out=${1:-runs/gpu}
-base="--model albert/albert-base-v2 --preset paper"
+flags=("${@:2}")
+device=${DEVICE:-cuda}
+rows() {
+  python -m experiments.tables --preset paper --work "$out" --results "$out" --device "$device" \
+    "$@" "${flags[@]}"
+}
 
-train() { python train.py --device cuda --resume --out "$out/$1" "${@:2}"; }
+rows --grids dream --systems duma --seeds 1
+rows --grids multirc --systems teacher student distilled control --seeds 1 2 3
+rows --grids dream --systems duma cls --seeds 1 2 3
+if [ -d data/reco ]; then rows --grids reco --systems teacher student distilled control --seeds 1 2 3; fi
+rows --grids dream --systems multitask --seeds 1 2 3
 
-NANOMRC_TEST_DEVICE=cuda python -m pytest tests/test_gpu.py
-train default-multitask
-train default-mskdts --mode mskdts
-python -m experiments.bench --device cuda --compile --tuning "$out/tuning.json" --json "$out/bench.json"
-
-# Wan: DREAM alone, and then with RACE.
-train dream $base --lr 2e-5 --epochs 4 --eval-every 250 --data dream
-train dream-race $base --lr 2e-5 --epochs 2 --data dream race
-python eval.py --compare "$out/dream-race" --against "$out/dream" --split test
-
-# Yu et al., on all of MultiRC.
-train multirc $base --mode mskdts --data multirc --batch-size 16 --eval-every 100 \
-  --refresh-every 50 --disc-samples 1000 --seed 1 2 3 4 5
-python eval.py --compare "$out/multirc" --against "$out/multirc/control"
+NANOMRC_TEST_DEVICE=$device python -m pytest tests/test_gpu.py
+python -m experiments.bench --device "$device" --json "$out/bench.json" ${BENCH:---size 480}

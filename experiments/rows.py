@@ -1,7 +1,7 @@
 """The record of the tables: a line of JSON for each run and split, in a file for each set."""
 
 import json
-from collections import defaultdict
+import random
 from pathlib import Path
 from typing import Any
 
@@ -9,101 +9,87 @@ import numpy as np
 
 from nanomrc import files
 from nanomrc.errors import InputError
-from nanomrc.runs.folder import check_version
-from nanomrc.show.intervals import Interval, paired
+from nanomrc.show.intervals import Interval, paired, t_975
 
 Row = dict[str, Any]
-KEYS: dict[str, Any] = dict(system=str, seed=int, data=str, accuracy=int | float, grid=str, n=int)
-KEYS |= dict(split=str, questions=str, correct=str, floors=dict, train=dict, settings=dict)
+FOLDS = 5
 
 
 def read(path: Path) -> list[Row]:
-    rows = []
-    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
-        if line.strip():
-            try:
-                row = dict(json.loads(line))
-            except (ValueError, TypeError):
-                raise InputError(f"{path}, line {number}: not a JSON object") from None
-            check_version(f"{path}, line {number}", row)
-            for key, kind in KEYS.items():
-                if not isinstance(row.get(key), kind):
-                    raise InputError(f"{path}, line {number}: {key} is missing, or of a wrong type")
-            rows.append(row)
-    return rows
+    try:
+        return (
+            [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+        )
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: has a line that is not JSON ({error})") from None
 
 
 def write(path: Path, rows: list[Row]) -> None:
     files.write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
 
 
-def append(path: Path, row: Row) -> None:
-    """One write for the row, so that runs side by side may share the file."""
-    print(line := json.dumps(row), flush=True)
-    with path.open("a", encoding="utf-8") as file:
-        file.write(line + "\n")
-
-
-def write_set(folder: Path, splits: dict[str, list[Row]]) -> None:
-    """A converted data set, in a folder that must be new or empty."""
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder}: is not empty")
-    for split, questions in splits.items():
-        write(folder / f"{split}.jsonl", questions)
-        print(f"{split}: {len(questions):,} questions")
-
-
-def by_passage(marks: list[int], passages: list[str]) -> str:
+def by_passage(correct: list[int], passages: list[str]) -> str:
     """1 or 0 for each question, with a space between passages: "110 1 01". It quotes no data."""
-    groups: dict[str, str] = defaultdict(str)
-    for passage, mark in zip(passages, marks, strict=True):
-        groups[passage] += str(mark)
+    groups = dict.fromkeys(passages, "")
+    for passage, is_right in zip(passages, correct, strict=True):
+        groups[passage] += str(is_right)
     return " ".join(groups.values())
 
 
-def joined(parts: list[Row]) -> Row:
-    """One run's rows for dev and test, as one row on the questions of both."""
-    n = sum(row["n"] for row in parts)
-
-    def mean(values: list[float]) -> float:
-        return sum(x * row["n"] for x, row in zip(values, parts)) / n
-
-    return parts[0] | {
-        "n": n,
-        "accuracy": mean([row["accuracy"] for row in parts]),
-        "by_split": [row["accuracy"] for row in parts],
-        "floors": {k: mean([row["floors"][k] for row in parts]) for k in parts[0]["floors"]},
-        "split": " and ".join(row["split"] for row in parts),
-        **{key: " ".join(row[key] for row in parts) for key in ("questions", "correct")},
-    }
+def fold_of(seed: int, passages: int) -> list[int]:
+    """The passages that a seed scores. Seeds 1 to 5 are the folds of one split, and so on."""
+    split, fold = divmod(seed - 1, FOLDS)
+    return sorted(random.Random(split).sample(range(passages), passages)[fold::FOLDS])
 
 
-def run_key(row: Row) -> tuple[str, float, int]:
-    return row["grid"], row.get("wrong_labels", 0.0), row["seed"]
-
-
-def runs(path: Path) -> list[Row]:
-    """A row for each run in the file, whatever splits it was scored on."""
-    parts: dict[tuple, list[Row]] = defaultdict(list)
-    for row in read(path):
-        parts[row["system"], run_key(row)].append(row)
-    return [joined(sorted(some, key=lambda row: row["split"])) for some in parts.values()]
-
-
-def by_seed(a: list[Row], b: list[Row]) -> list[tuple[Row, Row]]:
-    return [(x, y) for x in a for y in b if x["seed"] == y["seed"]]
+def differences(a: list[Row], b: list[Row]) -> dict[int, list[np.ndarray]]:
+    """For each seed that both have, and each passage of its splits: a's 1 or 0, less b's."""
+    theirs = {(row["seed"], row["split"]): row for row in b}
+    found: dict[int, list[np.ndarray]] = {}
+    for row in sorted(a, key=lambda row: (row["seed"], row["split"])):
+        other = theirs.get((row["seed"], row["split"]))
+        if other and other["questions"] != row["questions"]:
+            raise InputError(
+                f"{row['system']} and {other['system']} were scored on other questions"
+            )
+        if other:
+            for x, y in zip(row["correct"].split(), other["correct"].split()):
+                found.setdefault(row["seed"], []).append(np.array([*x], int) - np.array([*y], int))
+    return found
 
 
 def compare(a: list[Row], b: list[Row]) -> Interval | None:
     """`a` minus `b`, over the seeds that both have. None if they share none."""
-    pairs = by_seed(a, b)
-    if len({row["questions"] for pair in pairs for row in pair}) > 1:
-        names = f"{a[0]['system']} and {b[0]['system']} on {a[0]['data']}"
-        raise InputError(f"{names} were not all scored on the same questions")
-    sizes = [len(group) for group in pairs[0][0]["correct"].split()] if pairs else []
-    if len(sizes) < 2:
+    runs = differences(a, b)
+    if not runs:
         return None
-    good = np.array(
-        [[list(row["correct"].replace(" ", "")) for row in pair] for pair in pairs], int
-    )
-    return paired(good[:, 0] - good[:, 1], np.repeat(range(len(sizes)), sizes))
+    if "fold" in a[0]:
+        return out_of_fold(runs)
+    sizes = [len(passage) for passage in next(iter(runs.values()))]
+    by_seed = np.array([np.concatenate(passages) for passages in runs.values()])
+    return paired(by_seed, np.repeat(range(len(sizes)), sizes))
+
+
+def mean_and_variance(passages: list[np.ndarray]) -> tuple[float, float]:
+    """Of the mean over questions, if each passage is one draw."""
+    sums = np.array([passage.sum() for passage in passages])
+    sizes = np.array([len(passage) for passage in passages])
+    mean = sums.sum() / sizes.sum()
+    return mean, np.square(sums - mean * sizes).sum() / sizes.sum() ** 2
+
+
+def out_of_fold(runs: dict[int, list[np.ndarray]]) -> Interval | None:
+    """A margin for the passages, and one for what the runs differ by beyond their passages."""
+    seeds = range(1, len(runs) // FOLDS * FOLDS + 1)  # of whole splits
+    if not seeds or not runs.keys() >= set(seeds):
+        return None
+    count = sum(len(runs[seed]) for seed in seeds[:FOLDS])
+    scored: dict[int, list[np.ndarray]] = {}  # each passage, once for each split
+    for seed in seeds:
+        for number, passage in zip(fold_of(seed, count), runs[seed], strict=True):
+            scored.setdefault(number, []).append(passage)
+    mean, variance = mean_and_variance([np.mean(times, axis=0) for times in scored.values()])
+    means, variances = zip(*(mean_and_variance(runs[seed]) for seed in seeds))
+    beyond = max(0, np.var(means, ddof=1) - np.mean(variances)) / len(seeds)
+    margin = np.hypot(t_975(count - 1) * variance**0.5, t_975(len(seeds) - 1) * beyond**0.5)
+    return Interval(mean, mean - margin, mean + margin, len(seeds))

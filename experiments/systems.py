@@ -14,74 +14,73 @@ import torch.nn.functional as F
 import model
 import train
 from albert import Albert
-from data import Batch, Layout, OptionsSideBySide, Tasks
-from distill import TeacherCache
+from data import Batch, Layout, OptionsSideBySide, Tasks, count_tokens
+from distill import FrozenTeacher
 from experiments.baselines import Bidaf, Pipeline
 from experiments.grids import Grid
-from nanomrc.question import Question
-from nanomrc.runs import checkpoint
-from nanomrc.runs.run import Run
-from nanomrc.selector import Selector
+from experiments.rows import fold_of
+from nanomrc.device import Hardware
+from nanomrc.question import Question, draws
 from nanomrc.sets.sources import Corpus
-from nanomrc.sets.splits import sample
-from train import Settings, fit, lay_out, loss_terms, prepare
+from nanomrc.text.selector import Selector
+from train import Settings, count_steps, fit, lay_out, loss_terms, prepare
 
-Sets = list[Corpus]
-
-
-def lay_out_evidence(sets: Sets, layout: Layout) -> Tasks:
-    return lay_out(sets, replace(layout, reads="evidence"))
+PAPER = "paper"  # the one run that gives the four systems of mskdts, and that the variants reuse
 
 
-def lay_out_no_passage(sets: Sets, layout: Layout) -> Tasks:
+def lay_out_evidence(sets: list[Corpus], layout: Layout) -> Tasks:
+    layout.reads = "evidence"
+    return lay_out(sets, layout)
+
+
+def lay_out_no_passage(sets: list[Corpus], layout: Layout) -> Tasks:
     layout.text = lambda q: ""  # type: ignore[method-assign]
     return lay_out(sets, layout)
 
 
-def steps_of(s: Settings, tasks: Tasks) -> int:
-    in_epoch = sum(math.ceil(len(task) / s.batch_size) for task in tasks.train)
-    return s.steps or math.ceil((s.epochs or 1) * in_epoch)
-
-
-def fit_target_alone(s: Settings, run: Run, system: str, reader: Any, tasks: Tasks) -> Any:
+def fit_target_alone(s: Settings, reader: Any, tasks: Tasks, *rest: Any) -> Any:
     """For as many steps as all the sets together would take."""
-    s, tasks.train = replace(s, steps=steps_of(s, tasks)), tasks.train[:1]
-    return fit(s, run, system, reader, tasks)
+    s = replace(s, steps=count_steps(s, tasks))
+    tasks.train = tasks.train[:1]
+    return fit(s, reader, tasks, *rest)
 
 
 def fit_with_k_times(factor: float) -> Callable:
-    def with_larger_k(s: Settings, *args: Any, **kwargs: Any) -> Any:
-        k = s.refresh_every or math.ceil(steps_of(s, args[3]) / 4)
-        return fit(replace(s, refresh_every=round(factor * k)), *args, **kwargs)
+    def with_larger_k(s: Settings, reader: Any, tasks: Tasks, *rest: Any, **named: Any) -> Any:
+        k = s.refresh_every or math.ceil(count_steps(s, tasks) / 4)
+        return fit(replace(s, refresh_every=round(factor * k)), reader, tasks, *rest, **named)
 
     return with_larger_k
 
 
-def fit_equal_compute(s: Settings, run: Run, system: str, reader: Any, tasks: Tasks) -> Any:
-    """As many tokens as `improved` and its teacher. The teacher's cache is a third of an epoch."""
+def fit_equal_compute(s: Settings, reader: Any, tasks: Tasks, *rest: Any) -> Any:
+    """As many tokens as `improved` and its teacher. Its outputs cost a third of an epoch."""
     questions = [example.question for example in tasks.all_train]
     selector = Selector.learn(questions, tasks.layout.tokenize)
-    views = [replace(tasks.layout, reads="evidence"), replace(tasks.layout, selector=selector)]
-    e, t, d = (sum(layout(q).tokens for q in questions) for layout in [*views, tasks.layout])
-    epoch = steps_of(replace(s, steps=None, epochs=1), tasks)
-    steps = math.ceil((steps_of(s, tasks) * (e + t) + epoch * e / 3) / d)
-    return fit(replace(s, steps=steps), run, system, reader, tasks)
+    evidence = count_tokens(list(map(replace(tasks.layout, reads="evidence"), questions)))
+    selected = count_tokens(list(map(replace(tasks.layout, selector=selector), questions)))
+    epoch = count_steps(replace(s, steps=None, epochs=1), tasks)
+    work = count_steps(s, tasks) * (evidence + selected) + epoch * evidence / 3
+    return fit(
+        replace(s, steps=math.ceil(work / count_tokens(tasks.all_train))), reader, tasks, *rest
+    )
 
 
-def fit_with_document_teacher(s: Settings, run: Run, system: str, *args: Any, **kwargs: Any) -> Any:
+def fit_with_document_teacher(
+    s: Settings, reader: Any, tasks: Tasks, *rest: Any, **named: Any
+) -> Any:
     """A teacher that read the documents, and was trained as the teacher is, is the student."""
-    if system == "distilled":
-        student, tasks = args
-        kwargs["targets"] = TeacherCache(student, tasks.all_train, tasks.all_train, run.hardware)
-    return fit(s, run, system, *args, **kwargs)
+    if "teacher" in named:
+        named["teacher"] = FrozenTeacher(reader, tasks, tasks, named["teacher"].hardware)
+    return fit(s, reader, tasks, *rest, **named)
 
 
 def cosine_terms(
-    s: Settings, batch: Batch, logits: Any, features: Any, targets: Any, D: Any
+    s: Settings, batch: Batch, logits: Any, features: Any, teacher: Any, D: Any
 ) -> dict:
     """Eq. 8, with 1 - cos(the student's features, the teacher's) in AFL's place."""
-    terms = loss_terms(s, batch, logits, features, targets, D)
-    wanted = batch.hardware.send(torch.stack([targets.outputs[e][1] for e in batch.examples]))
+    terms = loss_terms(s, batch, logits, features, teacher, D)
+    wanted = batch.hardware.send(torch.stack([teacher.outputs[e][1] for e in batch.examples]))
     cosine = 1 - F.cosine_similarity(features, wanted, dim=-1).mean()
     return {"stu": terms["stu"], "pkd": terms["pkd"], "cosine": (s.alpha, cosine)}
 
@@ -89,12 +88,11 @@ def cosine_terms(
 def pipeline(contextual: bool) -> dict[str, Callable]:
     """In training, a pipeline's "logits" are its losses on the evidence that it should write."""
 
-    def first_reader(s: Settings, run: Run) -> Pipeline:
-        saved = checkpoint.find(str(run.folder.with_name(PAPER) / "teacher"), model.HEADS)
-        teacher, layout = model.load(saved)
+    def first_reader(s: Settings, hardware: Hardware) -> Pipeline:
+        teacher, layout = model.load(model.find(f"{Path(s.out or '').with_name(PAPER)}/teacher"))
         torch.manual_seed(s.seed)
         encoder = Albert.from_pretrained(s.model)
-        return Pipeline(encoder, contextual, teacher, layout).to(run.hardware.device)
+        return Pipeline(encoder, contextual, teacher, layout).to(hardware.device)
 
     return dict(first_reader=first_reader, loss_terms=lambda s, _, z, *rest: {"stu": (1, z.mean())})
 
@@ -106,71 +104,78 @@ class System:
     every_set: bool = False  # otherwise it trains on the target alone
 
 
-PAPER = "paper"  # the one run that gives these four, and that the variants reuse
-REUSE, ALONE = "--reuse {paper}", "--mode multitask --head opt"
-LSTM = "--mode multitask --lr 2e-3 --batch-size 16 --precision fp32 --epochs {lstm_epochs}"
-EVIDENCE: dict[str, Callable] = dict(lay_out=lay_out_evidence)
+REUSE = "--reuse {paper}"
+ALONE = "--mode multitask"  # one reader, with the grid's settings
+LSTM = f"{ALONE} --lr 2e-3 --batch-size 16 --precision fp32 --epochs {{lstm_epochs}}"
+EVIDENCE = {"lay_out": lay_out_evidence}
+ONLY_AT_THE_END = {"evaluation_steps": lambda s, tasks, phase: {count_steps(s, tasks)}}
 
 SYSTEMS = {
     PAPER: System(),
     "improved": System(f"{REUSE} --recipe improved"),
-    "document-teacher": System(REUSE, dict(fit=fit_with_document_teacher)),
-    "control-equal-compute": System(ALONE, dict(fit=fit_equal_compute)),
-    "no-passage": System("--mode multitask --head {head}", dict(lay_out=lay_out_no_passage)),
-    # The paper's k goes from 3,000 to 10,000 and 50,000.
-    "k-larger": System(REUSE, dict(fit=fit_with_k_times(10 / 3))),
-    "k-largest": System(REUSE, dict(fit=fit_with_k_times(50 / 3))),
-    "cosine": System(REUSE, dict(loss_terms=cosine_terms)),
+    "selector-only": System(f"{REUSE} --recipe improved --alpha 0 --beta 0"),
+    "document-teacher": System(REUSE, {"fit": fit_with_document_teacher}),
+    "control-equal-compute": System(ALONE, {"fit": fit_equal_compute}),
+    "no-passage": System(ALONE, {"lay_out": lay_out_no_passage}),
+    "k-larger": System(REUSE, {"fit": fit_with_k_times(10 / 3)}),  # the paper's 3,000 to 10,000
+    "k-largest": System(REUSE, {"fit": fit_with_k_times(50 / 3)}),
+    "cosine": System(REUSE, {"loss_terms": cosine_terms}),
     "no-afl": System(f"{REUSE} --alpha 0"),
-    # KL divergence is Eq. 7 less the teacher's entropy, which has no gradient.
-    "kl": System(f"{REUSE} --temperature 1"),
+    "kl": System(f"{REUSE} --temperature 1"),  # KL is Eq. 7 less a term that has no gradient
     "no-pkd": System(f"{REUSE} --beta 0"),
-    "enc2dec": System(f"{LSTM} --head opt", pipeline(contextual=False)),
-    "enc2dec-pretrained": System(f"{LSTM} --head opt", pipeline(contextual=True)),
+    "enc2dec": System(LSTM, pipeline(contextual=False)),
+    "enc2dec-pretrained": System(LSTM, pipeline(contextual=True)),
     "bidaf": System(f"{LSTM} --head bidaf"),
     "bidaf-evidence": System(f"{LSTM} --head bidaf", EVIDENCE),
     "bidaf-contextual": System(f"{LSTM} --head bidaf-contextual"),
     "bidaf-contextual-evidence": System(f"{LSTM} --head bidaf-contextual", EVIDENCE),
-    "bert": System("--mode multitask --model {bert} --head {bert_head}"),
+    "bert": System(f"{ALONE} --model {{bert}} --head {{bert_head}}"),
     "bert-evidence": System(f"{ALONE} --model {{bert}}", EVIDENCE),
     "cls": System("--head cls"),
     "duma": System(),
-    "duma-equal-steps": System(edits=dict(fit=fit_target_alone), every_set=True),
+    "duma-equal-steps": System(edits={"fit": fit_target_alone}, every_set=True),
     "multitask": System(every_set=True),
-    "one-pass": System("--head one-pass"),
+    "from-albert": System("--head shared"),
+    "from-reader": System("--init reader", ONLY_AT_THE_END),
 }
 
 
 def spoil(questions: list[Question], share: float, seed: int) -> list[Question]:
     """So many get another option as their label. A larger share adds to a smaller one's."""
-    rng, spoiled = random.Random(seed), list(questions)
+    rng = random.Random(seed)
+    spoiled = list(questions)
     for i in rng.sample(range(len(questions)), len(questions))[: round(share * len(questions))]:
-        q = questions[i]
-        spoiled[i] = replace(q, answer=rng.choice([*{*range(len(q.options))} - {q.answer}]))
+        wrong = [n for n in range(len(questions[i].options)) if n != questions[i].answer]
+        spoiled[i] = replace(questions[i], answer=rng.choice(wrong))
     return spoiled
 
 
-def run(system: System, flags: list[str], out: Path, grid: Grid) -> None:
-    """The grid caps and spoils the first set's training questions. Other sets are never scored."""
+def in_folds(questions: list[Question], seed: int) -> dict[str, list[Question]]:
+    passages = draws(questions)
+    scored = fold_of(seed, max(passages) + 1)
+    train = [q for q, passage in zip(questions, passages) if passage not in scored]
+    return {
+        "train": train,
+        "dev": [q for q, passage in zip(questions, passages) if passage in scored],
+    }
 
-    def prepared(s: Settings, rules: int) -> tuple:
-        (target, *others), layout, trained = prepare(s, rules)
-        encode, prefer = layout.tokenizer.encode, s.prefer_passage
-        kept = sample(target.splits["train"], encode, grid.target_train, 0, prefer)
-        kept = spoil(kept, grid.wrong_labels, s.seed)
-        sets = [replace(target, splits=target.splits | {"train": kept})]
-        return (
-            sets + [replace(c, splits={"train": c.splits["train"]}) for c in others],
-            layout,
-            trained,
-        )
+
+def run(system: System, flags: list[str], grid: Grid) -> None:
+    """The grid splits and spoils the first set. Other sets are never scored."""
+
+    def prepared(s: Settings, like: dict) -> tuple[list[Corpus], Layout]:
+        (target, *others), layout = prepare(s, like)
+        splits = dict(target.splits)
+        if grid.folds:
+            splits = in_folds(splits["train"] + splits["dev"], s.seed)
+        splits["train"] = spoil(splits["train"], grid.wrong_labels, s.seed)
+        return [replace(target, splits=splits), *(c.only(["train"]) for c in others)], layout
 
     heads = dict.fromkeys(["bidaf", "bidaf-contextual"], (OptionsSideBySide, Bidaf))
-    # In Yu et al.'s grids, --mode multitask only means one reader. It keeps their settings.
     as_yu = {("multitask", p): row for (mode, p), row in train.PRESETS.items() if mode == "mskdts"}
     with (
         patch.multiple(train, prepare=prepared, **system.edits),
         patch.dict(model.HEADS, heads),
-        patch.dict(train.PRESETS, {} if grid.is_wan else as_yu),
+        patch.dict(train.PRESETS, as_yu if "mskdts" in grid.flags else {}),
     ):
-        train.main([*flags, f"--out={out}", "--resume"])
+        train.main([*flags, "--resume"])

@@ -14,8 +14,9 @@ import transformers
 import model
 import tokenizer
 import train
-from experiments.contenders import parse as parse_flags
 from nanomrc.device import Hardware
+from nanomrc.errors import InputError
+from nanomrc.flags import parser_for
 from nanomrc.question import Question
 from nanomrc.sets import formats, toy
 from nanomrc.sets.columns import Hints
@@ -46,11 +47,21 @@ ALIKE = [replace(q, options=q.options[-2:], answer=1) for q in MIXED]  # they ca
 
 
 def settings(*flags):
-    return parse_flags([str(flag) for flag in flags])
+    given = vars(parser_for(train.Settings).parse_args([str(flag) for flag in flags]))
+    return train.settings_for(**given | {"seed": given.get("seed", [0])[0]})
+
+
+def parse_all(content, file, encoding="utf-8", **flags):
+    return formats.parse(content, file, Hints(encoding, **flags), set())
 
 
 def parse(content, file, encoding="utf-8", **flags):
-    return formats.parse(content, file, Hints(encoding, **flags), set())
+    """As `parse_all`, but the first row that is wrong is an error."""
+    questions = parse_all(content, file, encoding, **flags)
+    for q in questions:
+        if q.problem:
+            raise InputError(q.problem)
+    return questions
 
 
 def write_jsonl(path, rows):

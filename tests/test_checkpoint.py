@@ -27,7 +27,7 @@ def test_a_checkpoint_reloads_to_the_same_logits(tiny, tok, tmp_path, head):
     for parameter in reader.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     model.save(tmp_path, reader, layout, "teacher", "")
-    saved = checkpoint.find(str(tmp_path), HEADS)
+    saved = model.find(str(tmp_path))
     loaded, loaded_layout = model.load(saved)
     assert (saved.system, saved.reads) == ("teacher", "evidence")
     before = reader(Batch([layout(q) for q in ALIKE], CPU))[0]

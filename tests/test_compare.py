@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from conftest import results
+from conftest import colour_rows, results, write_jsonl
 
 import nanomrc
 from nanomrc.question import Question
+from nanomrc.runs import record
 from nanomrc.show.compare import answer_key
 from nanomrc.show.intervals import paired, t_975
 
@@ -42,6 +43,22 @@ def test_identical_seeds_leave_the_questions_margin():
     assert str(interval) == "+0.0 (-14.1 to +14.1)"
 
 
+def test_no_interval_is_without_width():
+    one_each = paired(np.eye(3, 100), np.arange(100))  # each seed wins another question
+    assert one_each.low < 0 < one_each.mean and one_each.verdict() == "cannot tell"
+    assert paired(np.zeros((3, 10)), np.arange(10)).verdict(claimed=0.02) == "cannot tell"
+    assert paired(np.ones((3, 2)), np.arange(2)).verdict() == "cannot tell"
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+@pytest.mark.parametrize("rate", [0.005, 0.02])
+def test_equal_systems_that_seldom_disagree_seldom_get_a_verdict(seeds, rate):
+    rng = np.random.default_rng(0)
+    draws = rng.choice([-1, 0, 1], (600, seeds, 100), p=[rate, 1 - 2 * rate, rate])
+    verdicts = [paired(differences, np.arange(100)).verdict() for differences in draws]
+    assert verdicts.count("cannot tell") >= (600 if seeds == 2 else 570)
+
+
 def test_it_says_how_many_seeds_would_tell():
     by_seed, passages = np.array([0.01, 0.03, 0.05]), np.arange(50)
     unsure = paired(np.tile(by_seed[:, None], 50), passages)
@@ -73,7 +90,7 @@ def test_the_command_finds_a_gain_and_its_opposite(run_train, capsys):
         out = capsys.readouterr().out
         assert f"interval: {100 * (a - b):+.1f} (" in out and out.endswith(": holds\n")
         assert f"seed 2: {results(trained[1])['accuracy']['multitask'][split]:.1%}" in out
-        assert f"{max(results(trained[0])['floors'][split].values()):.1%}  the best floor" in out
+        assert f"{max(results(trained[0])['floors'][split].values()):.1%}  the best baseline" in out
         assert "differs: steps: 200 against 1; lr: 0.003 against 0.0\n" in out
     compare(untrained, trained)
     assert capsys.readouterr().out.endswith(": does not hold\n")
@@ -100,3 +117,34 @@ def test_systems_are_named_and_unlike_runs_refused(run_train, capsys):
     ]:
         with pytest.raises(SystemExit, match=message):
             compare(ours, theirs, *flags)
+
+
+def test_other_training_data_and_a_reused_controls_code_are_named(
+    run_train, tmp_path, capsys, monkeypatch
+):
+    write_jsonl(tmp_path / "dev.jsonl", colour_rows(9, "dev"))
+    runs = []
+    for count, flip in [(100, 0), (20, 0), (20, 1)]:
+        rows = [row | {"answer": row["answer"] ^ flip} for row in colour_rows(count, "train")]
+        write_jsonl(tmp_path / "train.jsonl", rows)
+        runs.append(run_train("--data", tmp_path, "--mode=mskdts", "--steps=1"))
+    for other, count in [(runs[0], 100), (runs[2], 20)]:
+        compare([other], [runs[1]])
+        assert f"What differs: the training data: {count} questions" in capsys.readouterr().out
+
+    code = record.code()
+    monkeypatch.setattr(record, "code", lambda: code | {"digest": "edited"})
+    reusing = run_train("--data", tmp_path, "--mode=mskdts", "--steps=1", "--reuse", runs[2])
+    compare([reusing], [reusing / "control"])
+    assert f"the code: edited against {code['digest']}" in capsys.readouterr().out
+
+
+def test_test_is_the_default_and_a_comparison_on_dev_says_if_dev_chose(run_train, capsys):
+    twice, once = run_train(), run_train("--no-test", "--eval-every=9")
+    for ours, flags, said in [
+        (twice, [], "On 24 test questions"),
+        (twice, ["--split=dev"], "chose the checkpoints"),
+        (once, [], "chose no checkpoint"),
+    ]:
+        compare([ours], [ours], *flags)
+        assert said in capsys.readouterr().out

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from conftest import write_jsonl
 
-from experiments import babi, fever
+from experiments import convert
 from nanomrc.sets import sources
 
 
@@ -14,13 +14,13 @@ def test_babi_is_converted_with_its_supporting_fact(tmp_path):
     story += "4 Bo is in the hall or the loft.\r\n5 Is Bo in the loft? \tmaybe\t4\r\n"
     for name in ("train", "valid", "test"):
         (tmp_path / f"qa10_{name}.txt").write_text(story * 2, newline="")
-    babi.main([str(tmp_path), str(tmp_path / "out")])
+    convert.main(["babi10", str(tmp_path), str(tmp_path / "out")])
     dev = sources.load(str(tmp_path / "out")).splits["dev"]
     assert [(q.answer, q.passage.count(".")) for q in dev] == [(1, 2), (2, 3)] * 2
     assert (dev[0].question, dev[0].evidence) == ("Is Ann in the shed?", "Ann is in the hall.")
     (tmp_path / "qa10_valid.txt").write_text(story.replace("\t4", "\t9"))
     with pytest.raises(SystemExit, match="qa10_valid.txt, line 5"):
-        babi.main([str(tmp_path), str(tmp_path / "other")])
+        convert.main(["babi10", str(tmp_path), str(tmp_path / "other")])
 
 
 def claim(number, **changes):
@@ -37,21 +37,21 @@ def claim(number, **changes):
 @pytest.fixture
 def eraser(tmp_path, monkeypatch):
     """Converts an archive of six invented documents, given its val, and gives the splits."""
-    monkeypatch.setattr(fever, "DEV", 2)
-    monkeypatch.setattr(fever, "TEST", 3)
+    monkeypatch.setattr(convert, "DEV", 2)
+    monkeypatch.setattr(convert, "TEST", 3)
     (docs := tmp_path / "fever/docs").mkdir(parents=True)
     for i in range(6):
         text = f"Å {i} -LRB- old -RRB- .\r\n\r\nIt hosts -FBI- .\nNote -COLON- -LSB- a -RSB- .\n"
         (docs / f"Town_{i}").write_bytes(text.encode())
     write_jsonl(tmp_path / "fever/test.jsonl", map(claim, range(12)))
 
-    def convert(val):
+    def converted(val):
         (tmp_path / "fever/val.jsonl").write_text("\n".join(map(json.dumps, val)))
         archive = shutil.make_archive(tmp_path / "eraser", "gztar", tmp_path, "fever")
-        fever.main([archive, str(tmp_path / "out")])
+        convert.main(["fever", archive, str(tmp_path / "out")])
         return sources.load(str(tmp_path / "out")).splits
 
-    return convert
+    return converted
 
 
 def test_fever_is_converted_with_its_first_evidence_and_split_by_document(eraser):

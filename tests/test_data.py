@@ -3,11 +3,12 @@ from collections import Counter
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
 import pytest
 from conftest import CPU, MIXED, new_layout, random_texts
 
 import tokenizer
-from data import Batch, micro_batches, sample_batches
+from data import Batch, Example, Layout, Sequence, count_tokens, micro_batches, sample_batches
 from model import HEADS
 from nanomrc.errors import InputError
 from nanomrc.question import Question
@@ -15,11 +16,10 @@ from nanomrc.question import Question
 QUESTION = MIXED[0]
 
 
-def ids_at(batch, positions):
+def ids_at(batch, places):
     """The ids that a head reads, for each option in turn."""
-    return (
-        batch.ids.take_along_dim(positions.clamp(min=0), 2).masked_select(positions >= 0).tolist()
-    )
+    ids = batch.ids.flatten()[batch.tokens]
+    return ids.take_along_dim(places.clamp(min=0), 2).masked_select(places >= 0).tolist()
 
 
 def test_a_sequence_for_each_option(tok):
@@ -32,7 +32,7 @@ def test_a_sequence_for_each_option(tok):
         segments += [0] * (len(passage) + 2) + [1] * (len(query) + 1)
     assert batch.ids[batch.mask].tolist() == ids
     assert batch.segments[batch.mask].tolist() == segments
-    assert batch.ids[0, :, 0].tolist() == [tok.cls_id] * 2
+    assert batch.ids[:, 0].tolist() == [tok.cls_id] * 2
     assert ids_at(batch, batch.passage) == passage * 2
     assert ids_at(batch, batch.options) == queries[0] + queries[1]
 
@@ -49,21 +49,21 @@ def test_one_sequence_with_every_option(tok, reads):
     assert batch.options.flatten().tolist() == [1, 2 + len(first)]
 
 
-def test_a_long_passage_is_read_in_the_same_stretch_for_every_option(tok):
+def test_a_long_passage_is_read_in_the_same_window_for_every_option(tok):
     question = replace(QUESTION, passage="the soup " * 200)
     example = new_layout(tok, "duma", 40)(question)
     assert example.length == 40
-    assert len({ids.tolist().index(tok.sep_id) for ids in example.sequences}) == 1
-    for ids, query, option in zip(example.sequences, example.options, question.options):
-        assert ids[query].tolist() == tok.encode(f"What? {option}")
+    assert len({tuple(s.ids[s.passage]) for s in example.sequences}) == 1
+    for sequence, query, option in zip(example.sequences, example.options, question.options):
+        assert sequence.ids[query].tolist() == tok.encode(f"What? {option}")
 
 
 @pytest.mark.parametrize("head", HEADS)
 def test_a_long_question_is_read_whole_or_refused(tok, head):
     question = replace(QUESTION, question="a " * 400, passage="the bus " * 600, where="row 7")
     example = new_layout(tok, head, 512)(question)
-    assert example.length == 512 and 50 < len(example.passage) < 112
-    assert example.sequences[0].tolist().count(*tok.encode("a")) >= 400
+    assert example.length == 512 and 50 < len(example.passage_ids) < 112
+    assert example.sequences[0].ids.tolist().count(*tok.encode("a")) >= 400
     with pytest.raises(InputError, match="row 7: the question and its options do not fit"):
         new_layout(tok, head, 400)(question)
 
@@ -83,7 +83,7 @@ def test_a_fact_is_found_anywhere_in_a_long_passage(request, head, model, filler
     for before in (0, 1, 77, 299, 300):
         passage = filler * before + fact + filler * (300 - before)
         example = layout(Question(0, passage, asked, ["a", "b"]))
-        read = "".join(map(chr, example.sequences[0][example.passage]))
+        read = "".join(map(chr, example.passage_ids))
         assert "".join(map(chr, tok.encode(fact))) in read
 
 
@@ -93,7 +93,7 @@ def test_a_quiz_tokenizes_and_indexes_its_document_once(tok, monkeypatch):
     layout = new_layout(tok, "duma", 64)
     for i in range(300):
         layout(Question(i, document, f"{i}?", [f"a {i}", f"b {i}"]))
-    assert encoded.count(document) == layout.index.cache_info().misses == 1
+    assert encoded.count(document) == layout.search.cache_info().misses == 1
 
 
 @pytest.mark.parametrize("head, separators", [("duma", 4), ("opt", 3)])
@@ -120,15 +120,17 @@ def test_micro_batches_are_sorted_and_keep_the_budget_and_the_padding_small(tok)
     assert 1 < len(groups) < len(examples)
 
 
-def test_batches_come_from_one_task_in_proportion_to_its_size():
-    tasks = [[("small", i) for i in range(400)], [("large", i) for i in range(3600)]]
+def test_batches_come_from_one_task_in_proportion_to_its_size(tok):
+    layout = new_layout(tok, "opt", 64)
+    sizes = {"small": 400, "large": 3600}
+    tasks = [[layout(replace(QUESTION, id=name)) for _ in range(n)] for name, n in sizes.items()]
     batches = list(islice(sample_batches(tasks, 4, "0"), 2000))
-    assert all(len({name for name, _ in batch}) == 1 for batch in batches)
+    assert all(len({e.question.id for e in batch}) == 1 and len(batch) == 4 for batch in batches)
     first, second = batches[:1000], batches[1000:]
-    assert sorted(item for batch in first for item in batch) == sorted(tasks[0] + tasks[1])
+    assert Counter(e for batch in first for e in batch) == Counter(tasks[0] + tasks[1])
     assert first != second
     for half in (first[:500], first[500:]):  # mixed through the epoch, not one task after the other
-        assert Counter(batch[0][0] for batch in half)["small"] == pytest.approx(50, abs=15)
+        assert Counter(b[0].question.id for b in half)["small"] == pytest.approx(50, abs=15)
 
 
 def random_questions(count):
@@ -144,21 +146,22 @@ def random_questions(count):
         yield replace(QUESTION, passage=passage, question=asked, options=options, public=True)
 
 
-@pytest.mark.parametrize("head", ["duma", "opt", "one-pass"])
+@pytest.mark.parametrize("head", ["duma", "opt", "one-pass", "shared"])
 @pytest.mark.parametrize("model", ["tiny", "tiny_bert"])
-def test_any_question_fits_with_its_passage_whole_or_in_one_stretch(request, model, head):
+def test_any_question_fits_with_its_passage_whole_or_in_one_window(request, model, head):
     tok, rng = tokenizer.load(request.getfixturevalue(model)), random.Random(0)
     for question in random_questions(300):
         max_len = new_layout(tok, head, 999)(replace(question, passage="")).length
         layout = new_layout(tok, head, max_len := max_len + rng.randint(1, 60))
         example, passage = layout(question), layout.tokenize(question.passage)
-        longest, kept = example.length, example.stretch or range(len(passage))
+        longest, kept = example.length, example.window or range(len(passage))
         assert longest <= max_len
         assert len(example.options) == len(question.options)
         assert len(kept) == len(passage) or longest == max_len
-        for ids in example.sequences:
-            assert ids[list(example.passage)].tolist() == [passage[i] for i in kept]
-            ends = ids[0], ids[example.second_segment - 1], ids[-1]
+        for sequence in example.sequences:
+            ids = sequence.ids
+            assert ids[sequence.passage].tolist() == [passage[i] for i in kept]
+            ends = ids[0], ids[sequence.second_segment - 1], ids[-1]
             assert ends == (tok.cls_id, tok.sep_id, tok.sep_id)
         if head == "opt":
             assert set(ids[example.options].flat) == {tok.opt_id}
@@ -167,7 +170,7 @@ def test_any_question_fits_with_its_passage_whole_or_in_one_stretch(request, mod
 @pytest.mark.parametrize("seed", range(20))
 def test_any_batching_shows_each_question_once_an_epoch(tok, seed):
     rng = random.Random(seed)
-    layout = new_layout(tok, rng.choice(["duma", "opt"]), 256)
+    layout = new_layout(tok, rng.choice(["duma", "opt", "shared"]), 256)
     examples = [layout(question) for question in random_questions(rng.randint(2, 30))]
     cut, size, budget = rng.randrange(1, len(examples)), rng.randint(1, 9), rng.randint(1, 500)
     batches, seen = sample_batches([examples[:cut], examples[cut:]], size, str(seed)), []
@@ -175,7 +178,86 @@ def test_any_batching_shows_each_question_once_an_epoch(tok, seed):
         for group in micro_batches(next(batches), replace(CPU, micro_tokens=budget)):
             batch = Batch(group, CPU)
             assert batch.ids.numel() <= budget or len(group) == 1
-            passages = [ids[i] for e in group for ids in e.sequences for i in e.passage or [0]]
+            passages = [s.ids[i] for e in group for s in e.sequences for i in s.passage or [0]]
             assert ids_at(batch, batch.passage) == passages
             seen += group
     assert Counter(seen) == Counter(examples)
+
+
+def on_passages(tok, counts):
+    """So many questions on each passage, for the shared head."""
+    layout = new_layout(tok, "shared", 128)
+    return [
+        layout(Question(i, "the bus " * (i + 1), f"{n}?", ["a", "b"], 0))
+        for i, count in enumerate(counts)
+        for n in range(count)
+    ]
+
+
+def test_the_shared_mask_is_the_one_in_the_picture(tok):
+    layout = new_layout(tok, "shared", 64)
+    questions = [Question(0, "a", "a", ["a", ""]), Question(1, "A", "", ["", "a"])]
+    batch = Batch([layout(q) for q in questions], CPU)
+    drawn = ["".join("#" if reads else "." for reads in row) for row in batch.mask[0]]
+    passage, first, second = drawn[:3], drawn[3:7], drawn[7:]
+    assert passage == ["###......."] * 3
+    assert first == ["#######...", "######....", "######....", "####..#..."]
+    assert second == ["###....#..", "###.....##", "###.....##"]
+    assert batch.positions.tolist() == [[0, 1, 2, 3, 4, 5, 4, 3, 3, 4]]
+    assert batch.segments.tolist() == [[0] * 3 + [1] * 7]
+    assert count_tokens(batch.examples) == 10
+
+
+@pytest.mark.parametrize("limit", [100, 300, 10_000])
+def test_a_hundred_questions_share_their_passage_within_the_limit(tok, limit):
+    examples = on_passages(tok, [0] * 20 + [100])
+    batches = [Batch(g, CPU) for g in micro_batches(examples, replace(CPU, micro_tokens=limit))]
+    assert Counter(e for batch in batches for e in batch.examples) == Counter(examples)
+    assert all(batch.ids.numel() <= limit and len(batch.ids) == 1 for batch in batches)
+    assert sum(batch.ids.numel() for batch in batches) < sum(e.length for e in examples) / 2
+
+
+def test_training_draws_a_passages_questions_together(tok):
+    examples = on_passages(tok, [1, 5, 3, 4, 2] * 6)
+    batches = list(islice(sample_batches([examples], 6, "0"), 15))
+    assert Counter(e for batch in batches for e in batch) == Counter(examples)
+    assert sum(len({e.question.id for e in batch}) for batch in batches) == 30
+    long = sample_batches([on_passages(tok, [50])], 6, "0")
+    assert all(len(batch) < 12 for batch in islice(long, 20))
+
+
+def test_a_layout_may_put_the_passage_at_another_place_for_each_option(tok):
+    class QuestionFirst(Layout):
+        def arrange(self, q, passage, question, options):
+            sequences, queries = [], []
+            for option in options:
+                ids = [tok.cls_id, *question, *option, tok.sep_id, *passage, tok.sep_id]
+                start = len(ids) - len(passage) - 1
+                sequences.append(Sequence(np.array(ids), start, range(start, len(ids) - 1)))
+                queries.append(list(range(1, start - 1)))
+            return Example(q, sequences, queries)
+
+    batch = Batch([QuestionFirst(tok, 64)(QUESTION)], CPU)
+    assert ids_at(batch, batch.passage) == tok.encode(QUESTION.passage) * 2
+    assert batch.segments.sum(1).tolist() == [len(tok.encode(QUESTION.passage)) + 1] * 2
+
+
+def test_the_window_is_as_wide_as_the_passages_that_were_trained_on(tok):
+    def read(layout, words):
+        return len(layout(replace(QUESTION, passage="a " * words)).passage_ids)
+
+    layout = new_layout(tok, "opt", 512)
+    room = 512 - layout(replace(QUESTION, passage="")).length
+    assert [read(layout, n) for n in (480, room + 100, 780, 5000)] == [480, room - 100, 224, 224]
+    layout.widen_window([replace(QUESTION, passage="a " * n) for n in (30, 300)])
+    assert read(layout, 5000) == 300
+    layout.widen_window([replace(QUESTION, passage="a " * 780)])
+    assert read(layout, 780) == read(layout, 5000) == room
+
+
+def test_in_one_text_the_option_fills_the_blank(tok):
+    for asked, expected in [("it is __ now", "a it is red now"), ("what?", "a what? red")]:
+        example = new_layout(tok, "cls-one-text", 64)(Question(0, "a", asked, ["red", "green"]))
+        batch = Batch([example], CPU)
+        assert example.sequences[0].ids.tolist() == [tok.cls_id, *tok.encode(expected), tok.sep_id]
+        assert not batch.segments.any()

@@ -1,12 +1,12 @@
-from math import inf, log
+from copy import deepcopy
+from math import inf, log, tanh
 
 import pytest
 import torch
 from conftest import CPU, MIXED, new_layout, new_reader
 
-from data import Batch
-from distill import Discriminator, TeacherCache, afl_loss, discriminator_loss, kd_loss
-from nanomrc import device
+from data import Batch, Tasks
+from distill import Discriminator, FrozenTeacher, afl_loss, discriminator_loss, kd_loss
 
 
 def test_kd_loss_by_hand():
@@ -49,14 +49,43 @@ def test_the_discriminator_learns_that_the_teacher_is_positive():
     assert D(torch.ones(1, 8)) > 0
 
 
-def test_the_cache_files_the_teachers_outputs_under_the_students_examples(tiny, tok):
-    teacher = new_reader(tiny, "opt").train()
-    layouts = (new_layout(tok, "opt", 128, reads) for reads in ("evidence", "passage"))
-    evidence, documents = ([layout(q) for q in MIXED] for layout in layouts)
-    cache = TeacherCache(teacher, evidence, documents, device.detect("cpu", "fp32"))
-    for read, filed in zip(evidence, documents):
-        expected = teacher.eval()(Batch([read], CPU))[0]
-        torch.testing.assert_close(cache.logits(Batch([filed], CPU)), expected)
-    real, fake = cache.sample_features(teacher, 99, "0")
-    assert [len(f) for f in real] == [len(f) for f in fake]
-    assert sorted(len(f) for f in real) == [2, 3, 4]
+def test_equation_2_by_hand():
+    D = Discriminator(1, 1, 0, CPU.device)
+    for parameter, value in zip(D.parameters(), [2.0, -1.0, 3.0, 0.5]):
+        parameter.fill_(value)
+    assert D(torch.tensor([[1.5]])).item() == pytest.approx(3 * tanh(2 * 1.5 - 1) + 0.5)
+
+
+def test_a_turn_of_d_descends_equation_5_on_every_question_and_leaves_d_frozen():
+    torch.manual_seed(0)
+    teacher, student = list(torch.randn(5, 3, 8)), list(torch.randn(5, 3, 8))
+    D = Discriminator(8, 4, 1e-2, CPU.device)
+    expected = deepcopy(D.mlp).requires_grad_(True)
+    optimizer = torch.optim.AdamW(expected.parameters(), 1e-2, weight_decay=0.01)
+    for part in [slice(0, 2), slice(2, 4), slice(4, 5)] * 2:
+        real, fake = (expected(torch.cat(x[part])).sigmoid() for x in (teacher, student))
+        optimizer.zero_grad()
+        (-real.log().mean() - (1 - fake).log().mean()).backward()
+        optimizer.step()
+    D.learn(teacher, student, size=2, passes=2)
+    torch.testing.assert_close(D.mlp.state_dict(), expected.state_dict())
+    assert not any(parameter.requires_grad for parameter in D.parameters())
+
+
+def test_the_frozen_teacher_reads_the_evidence_and_the_student_the_document(tiny, tok):
+    teacher, student = new_reader(tiny, "opt").train(), new_reader(tiny, "opt").train()
+    student.encoder.words.weight.data *= -1
+    evidence, documents = (
+        Tasks(new_layout(tok, "opt", 128, reads), [MIXED[:2]], {"dev": MIXED[2:]})
+        for reads in ("evidence", "passage")
+    )
+    frozen = FrozenTeacher(teacher, evidence, documents, CPU)
+    of_teacher, of_student = frozen.features(student, documents.all_train)
+    for i, (read, filed) in enumerate(zip(evidence.all_train, documents.all_train)):
+        logits, features = teacher.eval()(Batch([read], CPU))
+        torch.testing.assert_close(frozen.logits(Batch([filed], CPU)), logits)
+        torch.testing.assert_close(of_teacher[i], features[0])
+        torch.testing.assert_close(of_student[i], student.eval()(Batch([filed], CPU))[1][0])
+        assert not of_student[i].requires_grad
+    assert set(frozen.sample(99, "0")) == set(documents.all_train)
+    assert frozen.held_out == documents.scored["dev"]

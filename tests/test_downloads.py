@@ -35,8 +35,10 @@ def server(monkeypatch, tmp_path):
         server.asked, server.fault = [], None
         urls = [f"http://127.0.0.1:{server.server_port}/{s}.json" for s in ("train", "dev")]
         monkeypatch.setattr(downloads, "PUBLIC", {"dream": urls})
-        splits = dict.fromkeys(["train", "dev"], parse(json.dumps(DIALOGUE).encode(), "f"))
-        monkeypatch.setattr(downloads, "DIGESTS", {"dream": downloads.digest(splits)})
+        published = 1, downloads.digest(parse(json.dumps(DIALOGUE).encode(), "f"))
+        monkeypatch.setattr(
+            downloads, "PUBLISHED", {"dream": {"train": published, "dev": published}}
+        )
         monkeypatch.setenv("NANOMRC_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "*")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -50,7 +50,7 @@ def test_a_file_of_unlabelled_questions_is_answered_whole_and_in_order(run, tmp_
 def test_only_the_teacher_needs_evidence(run, tmp_path, capsys):
     file = write_jsonl(tmp_path / "q.jsonl", (r | {"evidence": None} for r in colour_rows(9, 1)))
     run_eval(run, "--data", file)
-    assert "floor: chance" in capsys.readouterr().out
+    assert "baseline: chance" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="q.jsonl, line 1: has no evidence"):
         run_eval(run / "teacher", "--data", file)
 

@@ -8,7 +8,7 @@ from conftest import CPU, MIXED
 import eval as eval_command
 import nanomrc
 from data import Batch
-from nanomrc.question import sentences
+from nanomrc.text.sentences import sentences
 
 
 @pytest.fixture(scope="module")

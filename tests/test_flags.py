@@ -1,9 +1,11 @@
+from dataclasses import dataclass
+
 import pytest
 from conftest import settings
 
 import train
 from nanomrc.eval_flags import EvalFlags
-from nanomrc.flags import parser_for
+from nanomrc.flags import flag, parser_for
 
 
 def parse(text):
@@ -25,7 +27,6 @@ def test_a_flag_beats_the_preset_and_the_last_flag_wins():
     args = parse("--lr 1 --lr 2 --max-train 0 --data a b --data c --preset paper")
     assert (args.lr, args.data) == (2, ["c"])
     assert parse("--max-train 0").max_train == 0
-    assert parse("--max-passage 500").prefer_passage == 0
     for flags, length in {
         "--epochs 2 --steps 7": (7, None),
         "--steps 7 --epochs 2": (None, 2),
@@ -34,12 +35,12 @@ def test_a_flag_beats_the_preset_and_the_last_flag_wins():
 
 
 @pytest.mark.parametrize(
-    "flag", ["--steps 0", "--lr nan", "--dropout 1", "--temperature 0", "--micro-tokens -1"]
+    "words", ["--steps 0", "--lr nan", "--dropout 1", "--temperature 0", "--micro-tokens -1"]
 )
-def test_impossible_values_are_refused(flag, capsys):
+def test_impossible_values_are_refused(words, capsys):
     with pytest.raises(SystemExit):
-        parse(flag)
-    assert f"argument {flag.split()[0]}: must be" in capsys.readouterr().err
+        parse(words)
+    assert f"argument {words.split()[0]}: must be" in capsys.readouterr().err
 
 
 def test_every_flag_is_explained():
@@ -65,3 +66,21 @@ def test_an_unknown_encoding_is_refused(name, capsys):
 def test_a_flag_that_does_nothing_is_named(flags, named, run_train, capsys):
     run_train(*flags.split(), "--steps=1")
     assert capsys.readouterr().err.count("does nothing") == named
+
+
+def test_the_defaults_are_the_default_runs_and_a_preset_lists_only_changes():
+    assert parse("") == train.Settings()
+    for preset in train.PRESETS.values():
+        assert all(value != getattr(train.Settings(), name) for name, value in preset.items())
+
+
+def test_a_new_field_is_a_flag_of_its_annotated_type():
+    @dataclass(frozen=True)
+    class Mine(train.Settings):
+        shift: float = 0
+        hops: int = flag(2, "how many")
+        tied: bool = True
+        note: str | None = None
+
+    given = parser_for(Mine).parse_args("--shift -0.5 --hops 3 --no-tied --note 7".split())
+    assert vars(given) == {"shift": -0.5, "hops": 3, "tied": False, "note": "7"}

@@ -1,3 +1,4 @@
+import random
 from dataclasses import replace
 
 import pytest
@@ -28,7 +29,7 @@ def test_an_answer_does_not_depend_on_its_batch(tiny, tok, head):
         torch.testing.assert_close(row, logits_of(reader, tok, [example.question])[0])
 
 
-@pytest.mark.parametrize("head", ["duma", "cls", "one-pass"])
+@pytest.mark.parametrize("head", ["duma", "cls", "one-pass", "shared"])
 def test_an_answer_does_not_depend_on_the_options_order(tiny, tok, head):
     reader, question = new_reader(tiny, head), replace(MIXED[1], passage="the bus " * 99)
     backwards = replace(question, options=question.options[::-1])
@@ -52,7 +53,7 @@ def test_the_cls_head_is_the_one_in_transformers(tmp_path, tok):
     reader = new_reader(tmp_path, "cls")
     reader.classifier = theirs.classifier
     batch = Batch([new_layout(tok, "cls", 128)(MIXED[1])], CPU)
-    expected = theirs(batch.ids, attention_mask=batch.mask, token_type_ids=batch.segments)
+    expected = theirs(batch.ids[None], batch.mask[None], batch.segments[None])
     torch.testing.assert_close(reader(batch)[0], expected.logits)
 
 
@@ -67,10 +68,10 @@ def test_in_one_pass_an_option_sees_the_passage_and_question_but_no_other_option
     question = replace(MIXED[0], passage="a", question="a", options=["a a", "a"])
     batch = Batch([new_layout(tok, "one-pass", 64)(question)], CPU)
     cls, sep, [a] = tok.cls_id, tok.sep_id, tok.encode("a")
-    assert batch.ids[0, 0].tolist() == [cls, a, sep, a, a, a, sep, a, sep]
-    [positions], [mask] = batch.positions[0], batch.mask[0]
+    assert batch.ids[0].tolist() == [cls, a, sep, a, a, a, sep, a, sep]
+    [positions], [mask] = batch.positions, batch.mask
     assert positions.tolist() == [0, 1, 2, 3, 4, 5, 6, 4, 5]
-    assert batch.segments[0, 0].tolist() == [0] * 3 + [1] * 6
+    assert batch.segments[0].tolist() == [0] * 3 + [1] * 6
     unseen = [row.nonzero().flatten().tolist() for row in ~mask]
     assert unseen == [[]] * 4 + [[7, 8]] * 3 + [[4, 5, 6]] * 2
     assert (batch.passage.tolist(), batch.options.tolist()) == ([[[1]]], [[[3, 4, 5], [3, 7, -1]]])
@@ -134,3 +135,69 @@ def test_only_plain_four_dimensional_inputs_reach_the_fused_kernel(tiny, tok, he
 @pytest.mark.parametrize("head", HEADS)
 def test_an_empty_passage_is_no_tie(tiny, tok, head):
     assert len(set(logits_of(new_reader(tiny, head), tok, MIXED[2:])[0].tolist())) == 4
+
+
+def on_two_passages():
+    passages = ["It rained all morning. " * 3, "The bus was late."]
+    texts = ["What?", "Where is Ben?", "", "Who bought a lamp?", "a"]
+    return [
+        replace(ALIKE[i % 3], passage=passages[i % 2], question=text)
+        for i, text in enumerate(texts)
+    ]
+
+
+def test_a_shared_question_gets_the_same_logits_alone_and_in_any_order(tiny, tok):
+    reader, questions = new_reader(tiny, "shared"), on_two_passages()
+    alone = {q.question: logits_of(reader, tok, [q])[0] for q in questions}
+    rows = []
+    reader.encoder.register_forward_hook(lambda _, inputs, states: rows.append(len(states)))
+    for seed in range(5):
+        random.Random(seed).shuffle(questions)
+        for q, found in zip(questions, logits_of(reader, tok, questions)):
+            torch.testing.assert_close(found, alone[q.question])
+    assert rows == [2] * 5
+
+
+def test_the_shared_gradient_is_the_sum_of_the_separate_ones(tiny, tok):
+    reader, questions = new_reader(tiny, "shared"), on_two_passages()
+    trained = [p for p in reader.parameters() if p.requires_grad]
+
+    def gradient(some):
+        loss = logits_of(reader, tok, some).log_softmax(1)[:, 0].sum()
+        return torch.cat([g.flatten() for g in torch.autograd.grad(loss, trained)])
+
+    assert gradient(questions).norm() > 0.01
+    torch.testing.assert_close(gradient(questions), sum(gradient([q]) for q in questions))
+
+
+def test_equation_1_scores_each_opt_state(tiny, tok):
+    reader = new_reader(tiny, "opt")
+    batch = Batch([new_layout(tok, "opt", 128)(MIXED[1])], CPU)
+    states = reader.encoder(batch.ids, batch.segments, batch.mask)[batch.ids == tok.opt_id]
+    logits, features = reader(batch)
+    torch.testing.assert_close(features[0], states)
+    torch.testing.assert_close(
+        logits[0], states @ reader.classifier.weight[0] + reader.classifier.bias
+    )
+
+
+def test_duma_gets_the_passage_and_then_the_query_with_no_special_token(tiny, tok):
+    reader, q = new_reader(tiny, "duma"), MIXED[0]
+    passage, query = tok.encode(q.passage), tok.encode(f"{q.question} {q.options[1]}")
+    ids = torch.tensor([[tok.cls_id, *passage, tok.sep_id, *query, tok.sep_id]])
+    segments = (torch.arange(ids.shape[1]) > len(passage) + 1).long()[None]
+    x = reader.encoder(ids, segments, torch.ones_like(ids))[None]
+    first, second = x[:, :, 1 : len(passage) + 1], x[:, :, len(passage) + 2 : -1]
+    expected = reader.duma(first, first[..., 0] < 99, second, second[..., 0] < 99)
+    _, features = reader(Batch([new_layout(tok, "duma", 128)(q)], CPU))
+    torch.testing.assert_close(features[0, 1], expected[0, 0])
+
+
+def test_dropout_comes_before_the_classifier_in_training_alone(tiny, tok):
+    reader = model.new_reader(tiny, "opt")
+    examples = [new_layout(tok, "opt", 128)(MIXED[1])]
+    first, second = (reader.train()(Batch(examples, CPU)) for _ in range(2))
+    assert torch.equal(first[1], second[1]) and not torch.equal(first[0], second[0])
+    [(logits, _)] = read(reader, examples, CPU)
+    assert torch.equal(logits, read(reader.train(), examples, CPU)[0][0])
+    assert not logits.requires_grad

@@ -42,7 +42,7 @@ def test_options_are_shuffled_by_seed_and_alike_for_teacher_and_student(reco, ti
     orders = []
     for seed in (0, 1, 1):
         flags = ["--data", reco, f"--seed={seed}", "--model", tiny_bert, "--max-eval=0"]
-        sets, layout, _ = train.prepare(settings(*flags))
+        sets, layout = train.prepare(settings(*flags))
         for questions in sets[0].splits.values():
             assert all(q.options[q.answer] == OPTIONS[0] for q in questions)
             assert all(q.in_file_order(q.options) == OPTIONS for q in questions)
@@ -94,7 +94,7 @@ def test_the_race_export_is_reported_for_middle_and_high(run_train, tmp_path, ca
     rows = [row | {"example_id": "middle1.txt", "answer": "A"}] * 2
     rows += [row | {"example_id": "high1.txt", "answer": "B"}] * 6
     for name in ("train", "validation"):
-        write_jsonl(tmp_path / f"{name}.jsonl", rows)
+        write_jsonl(tmp_path / f"{name}.jsonl", [row | {"question": name} for row in rows])
     monkeypatch.setattr(
         train,
         "predict",

@@ -43,7 +43,7 @@ def test_a_distillation_run_shows_its_systems_curves_and_the_users_text(
     page = Page(run)
     for system, splits in results(run)["accuracy"].items():
         assert f"{system}{splits['dev']:.1%}" in page.text
-    for shown in (f"{TYPED} It is", f"Q{TYPED}", f"✓ {TYPED}", "floor: chance", "disagree"):
+    for shown in (f"{TYPED} It is", f"Q{TYPED}", f"✓ {TYPED}", "baseline: chance", "disagree"):
         assert shown in page.text
     names = {tag for tag, _ in page.tags}
     assert "mark" in names and not names & {"script", "link", "a"}

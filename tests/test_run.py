@@ -78,7 +78,7 @@ def go_on(run, *flags):
         ("multitask", model, "save", 1),  # between the state and its checkpoint
         ("multitask", files, "write_json", 2),  # with the checkpoint half written
         *[("mskdts", train, "schedule", step) for step in (3, 7, 11, 13, 17, 19, 24)],
-        ("mskdts", train, "TeacherCache", 1),
+        ("mskdts", train, "FrozenTeacher", 1),
         ("mskdts", Discriminator, "learn", 2),
         ("mskdts", train, "score", 1),
     ],
@@ -259,6 +259,52 @@ def test_several_seeds_are_each_a_run_and_resume_together(stopped, run_train, un
         run_train("--seed", 1, 2, "--out", runs)
     with pytest.raises(nanomrc.InputError, match="holds several seeds; give one"):
         nanomrc.load(runs)
+
+
+def everything_in(runs):
+    return {file: file.read_bytes() for file in runs.rglob("*") if file.is_file()}
+
+
+def test_a_refused_command_writes_nothing(run_train, colours, tmp_path):
+    data = shutil.copytree(colours, tmp_path / "data")
+    runs = run_train("--seed", 1, 2, "--data", data, "--steps=1")
+    before = everything_in(runs)
+    with pytest.raises(SystemExit, match="--lr was"):
+        train.main(["--resume", str(runs), "--seed", "4", "5", "--lr=1"])
+    with FileLock(runs / folder.LOCK), pytest.raises(SystemExit, match="another run is using it"):
+        train.main(["--resume", str(runs), "--seed=4"])
+    (runs / folder.LOCK).unlink(missing_ok=True)
+    write_jsonl(data / "train.jsonl", colour_rows(20, "other"))
+    with pytest.raises(SystemExit, match="seed-4: cannot join seed 1, because --data does not"):
+        train.main(["--resume", str(runs), "--seed=4"])
+    assert everything_in(runs) == before
+
+
+def test_data_that_is_edited_between_two_seeds_is_refused(stopped, colours, tmp_path):
+    data = shutil.copytree(colours, tmp_path / "data")
+
+    def edit():
+        write_jsonl(data / "train.jsonl", colour_rows(20, "other"))
+
+    runs = stopped(train, "schedule", 2, edit, "--seed", 1, 2, "--data", data)
+    assert "cannot join seed 1" in stopped.error.code and not (runs / "seed-2").exists()
+
+
+def test_a_half_written_list_of_seeds_blocks_nothing(run_train, tmp_path):
+    (tmp_path / "seeds.json.partial").write_text("{")
+    run_train("--seed", 1, 2, "--steps=1", "--out", tmp_path, "--resume")
+    assert list(folder.seed_runs(tmp_path)) == [1, 2]
+
+
+def test_a_picture_that_fails_costs_only_the_pictures(run_train, pictures, monkeypatch, capsys):
+    monkeypatch.setattr("nanomrc.show.plots.curves", lambda *_: 1 / 0)
+    run = run_train()
+    assert results(run)["accuracy"] and "Dev questions" in (run / "report.html").read_text("utf-8")
+    assert "the report has no pictures" in capsys.readouterr().err
+
+
+def test_the_results_are_written_before_the_report(stopped):
+    assert results(stopped(train.report, "write", 1, crash))["accuracy"]
 
 
 @pytest.mark.parametrize("program", ["train.py", "eval.py"])

@@ -12,9 +12,10 @@ import nanomrc
 import tokenizer
 import train
 from nanomrc.errors import InputError
-from nanomrc.pretrained import hub
-from nanomrc.question import Question, sentences
-from nanomrc.selector import Selector, is_evidence
+from nanomrc.pretrained import weights
+from nanomrc.question import Question
+from nanomrc.text.sentences import sentences
+from nanomrc.text.selector import Selector, is_evidence
 
 NAMES = "Anna Ben Emma Mark Nina Oscar Paul Rita Sam Tina".split()
 IMPROVED = ["--mode=mskdts", "--recipe=improved", "--max-eval=0"]
@@ -41,7 +42,7 @@ def test_it_puts_the_evidence_first_in_passages_that_it_has_not_seen():
         assert kept[0] == q.evidence and len(kept) == 3 and set(kept) < set(sentences(q.passage))
 
 
-def test_where_no_clue_helps_it_keeps_more():
+def test_where_no_feature_helps_it_keeps_more():
     blind = [replace(q, question="Who?", options=["a", "b"]) for q in whereabouts(300, 0)]
     assert Selector.learn(blind, words).keep == 6
 
@@ -137,7 +138,7 @@ def test_it_resumes_and_its_control_is_the_papers(run_train, tmp_path, signal_at
         run_train(*IMPROVED, "--out", tmp_path)
     train.main(["--resume", str(tmp_path)])
     assert kills.outcome(tmp_path) == kills.outcome(unbroken)
-    controls = [hub.read_weights(run / "control") for run in (unbroken, run_train("--mode=mskdts"))]
+    controls = [weights.read(run / "control") for run in (unbroken, run_train("--mode=mskdts"))]
     torch.testing.assert_close(*controls, rtol=0, atol=0)
 
 

@@ -7,7 +7,7 @@ from conftest import REAL_DATA, colour_rows, needs_real_data, results, write_jso
 
 import eval as eval_command
 from nanomrc.errors import InputError
-from nanomrc.sets import downloads, sources
+from nanomrc.sets import downloads, folders, sources
 
 
 def sizes(source):
@@ -54,7 +54,7 @@ def test_race_knows_its_levels(race):
 
 
 def test_the_size_limit_holds_for_files_folders_and_archives(race, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_BYTES", 50)
+    monkeypatch.setattr(folders, "MAX_BYTES", 50)
     archives = [shutil.make_archive(tmp_path / "RACE", kind, race) for kind in ("gztar", "zip")]
     for source in (race, race / "RACE/dev/high/4.txt", *archives):
         with pytest.raises(InputError, match="more than the limit"):
@@ -88,7 +88,10 @@ def test_the_public_sets_are_read_whole(name, expected):
     corpus = sources.load(str(REAL_DATA / name))
     assert [*map(len, corpus.splits.values())] == expected
     assert corpus.official == (name != "babi10")
-    assert not corpus.official or downloads.digest(corpus.splits) == downloads.DIGESTS[corpus.name]
+    for split, questions in corpus.splits.items():
+        assert downloads.published_as(questions) == (
+            (corpus.name, split) if corpus.official else None
+        )
 
 
 def test_each_splits_file_is_named_and_a_tie_refused(tmp_path, capsys):
@@ -124,11 +127,11 @@ def test_a_zip_in_deflate64_is_one_line(race, tmp_path):
         sizes(archive)
 
 
-@pytest.mark.parametrize("folders", [["all", "middle", "high"], ["middle", "high"], ["all"]])
-def test_race_as_the_hub_lays_it_out_counts_nothing_twice(tmp_path, folders):
+@pytest.mark.parametrize("levels", [["all", "middle", "high"], ["middle", "high"], ["all"]])
+def test_race_as_the_hub_lays_it_out_counts_nothing_twice(tmp_path, levels):
     arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     row = {"article": "p", "answer": "A", "question": "q", "options": list("wxyz")}
-    for folder in folders:
+    for folder in levels:
         (tmp_path / folder).mkdir()
         rows = [
             row | {"example_id": f"{x}1.txt"} for x in ("middle", "high") if folder in (x, "all")
@@ -137,5 +140,5 @@ def test_race_as_the_hub_lays_it_out_counts_nothing_twice(tmp_path, folders):
             file = tmp_path / folder / f"{split}-00000-of-00001.parquet"
             parquet.write_table(arrow.Table.from_pylist(rows), file)
     corpus = sources.load(str(tmp_path))
-    assert corpus.official and sizes(tmp_path) == {"train": 2, "dev": 2, "test": 2}
+    assert sizes(tmp_path) == {"train": 2, "dev": 2, "test": 2}
     assert {q.group for q in corpus.splits["dev"]} == {"middle", "high"}

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 import shutil
 from dataclasses import replace
 
@@ -11,14 +12,17 @@ from conftest import MIXED, colour_rows, read_jsonl, results, settings, write_js
 
 import nanomrc
 import train
+from nanomrc import question
 from nanomrc.errors import InputError
-from nanomrc.sets.splits import hold_out, sample
+from nanomrc.sets import downloads, sources
+from nanomrc.sets.splits import Caps, Chooser, hold_out
 
 QUESTIONS = [replace(MIXED[0], id=n, passage="the " * n) for n in range(100, 0, -1)]
 
 
 def lengths(limit=0, max_passage=0, prefer=0):
-    return [q.id for q in sample(QUESTIONS, str.split, limit, max_passage, prefer)]
+    chooser = Chooser(str.split, Caps(passage=max_passage or None), Caps())
+    return [q.id for q in chooser.sample(QUESTIONS, limit, prefer)]
 
 
 def test_a_sample_is_a_fixed_random_draw_in_the_files_order():
@@ -137,14 +141,78 @@ def test_a_public_set_is_capped_and_scored_on_a_random_sample_as_published(tiny,
     assert len(chosen(tiny, "--data", dream, "--max-eval=0")[0].splits["dev"]) == 600
 
 
-def test_the_strong_preset_scores_all_of_its_target_and_a_sample_of_the_rest(
-    tiny, dream, monkeypatch
-):
-    preset = train.PRESETS["multitask", "strong"]
-    assert preset["public_train"] >= 6116  # all of DREAM
-    monkeypatch.setitem(preset, "other_eval", 50)
-    sets = chosen(tiny, "--preset=strong", "--data", dream, shutil.copytree(dream, f"{dream}2"))
-    assert [len(corpus.splits["dev"]) for corpus in sets] == [600, 50]
+@pytest.mark.parametrize("kind", ["example_id", "dialogue_id", "layout", "name"])
+def test_no_heading_or_layout_makes_a_users_files_public(tiny, dream, tmp_path, kind):
+    folder = shutil.copytree(dream, tmp_path / "own" / ("race" if kind == "name" else "quiz"))
+    for split, numbers in {"train": range(600), "dev": range(550, 900)}.items():
+        rows = [row | {kind: "high1.txt"} for row in stories(numbers)]
+        if kind == "layout":
+            asked = [[dict(question=r["question"], choice=["a", "b"], answer="a")] for r in rows]
+            rows = [[[r["passage"]], items, r["id"]] for r, items in zip(rows, asked)]
+        (folder / f"{split}.json").write_text(json.dumps(rows))
+    [corpus] = chosen(tiny, "--data", folder)
+    assert [len(questions) for questions in corpus.splits.values()] == [600, 300]
+
+
+def test_a_set_is_public_by_its_content_under_any_name(dream, tmp_path, monkeypatch):
+    questions = sources.load(str(dream)).splits["dev"]
+    renamed = str(shutil.copytree(dream, tmp_path / "anything"))
+    assert not sources.load(renamed).official
+    published = {"dream": {"dev": (600, downloads.digest(questions))}}
+    monkeypatch.setattr(downloads, "PUBLISHED", published)
+    assert sources.load(renamed).official
+
+
+def test_a_public_sets_training_questions_are_not_scored_either(run_train, dream, capsys):
+    run = run_train("--data", dream, "--max-train=590", "--max-eval=2", "--steps=1")
+    nanomrc.eval_command([str(run), f"--data={dream}", "--split=train"])
+    assert capsys.readouterr().out.endswith("trained on them: 590 questions.\n")
+
+
+def quiz_on(document, tmp_path, own=""):
+    rows = "".join(f",Which is {i}?,red,green,{'AB'[i % 2]}\n" for i in range(300))
+    (tmp_path / "quiz.csv").write_text(f"passage,question,A,B,answer\n{own}{rows}")
+    (tmp_path / "chapter.md").write_text(document)
+    return ["--data", str(tmp_path / "quiz.csv"), "--document", str(tmp_path / "chapter.md")]
+
+
+def test_a_quizs_question_is_the_same_whatever_its_document_says(run_train, tiny, tmp_path, capsys):
+    run = run_train(*quiz_on("The bus was lat.", tmp_path))
+    dev = [row["id"] for row in read_jsonl(run / "predictions/multitask-dev.jsonl")]
+    flags = quiz_on("The bus was *late*.", tmp_path)
+    assert [q.id for q in chosen(tiny, *flags)[0].splits["dev"]] == dev
+    for given in (flags, flags[:2]):
+        nanomrc.eval_command([str(run), *given])
+        assert capsys.readouterr().out.endswith(f"on them: {300 - len(dev)} questions.\n")
+
+
+def test_one_row_with_its_own_passage_leaves_the_split_as_it_was(tiny, tmp_path):
+    flags = quiz_on("The bus was late.", tmp_path, own="Mine.,What?,red,green,A\n")
+    assert 40 < len(chosen(tiny, *flags)[0].splits["dev"]) < 80
+    assert 40 < len(dev_ids([(i, "One passage." if i else "Another.") for i in range(300)])) < 80
+
+
+def test_the_questions_of_a_quiz_share_one_copy_of_its_document(tiny, tmp_path):
+    [corpus] = chosen(tiny, *quiz_on("The bus was late. " * 500, tmp_path))
+    questions = corpus.splits["train"]
+    assert len({id(q.passage) for q in questions}) == 1
+    own = [replace(q, document=None) for q in questions]
+    assert len({id(story) for story in question.stories(own)}) == 1
+
+
+def test_training_names_every_bad_row_at_once(tiny, tmp_path):
+    rows = [
+        "Who?,a,b,A",
+        "Genes?,TT,tt,A",
+        "Who?,a,b,Z",
+        "Part two,,,",
+        "Where?,a,b,",
+        "Why?,a,b,B",
+    ]
+    (tmp_path / "quiz.csv").write_text("question,A,B,answer\n" + "\n".join(rows))
+    with pytest.raises(InputError) as error:
+        chosen(tiny, "--data", tmp_path / "quiz.csv")
+    assert re.findall(r"row (\d)", str(error.value)) == ["3", "4", "6"]
 
 
 def test_a_users_own_file_is_used_whole_unless_they_ask(tiny, tmp_path):
@@ -174,3 +242,12 @@ def test_answers_that_crowd_one_position_are_shuffled_for_training(tiny, tmp_pat
     train_questions = corpus.splits["train"]
     assert all(q.options[q.answer] == str(q.id) for q in train_questions)
     assert 0.35 < sum(q.answer for q in train_questions) / len(train_questions) < 0.65
+
+
+@pytest.mark.parametrize("last", ["Both A and B", "All of the above", "none of the above"])
+def test_options_that_point_to_others_keep_their_order(tiny, tmp_path, last):
+    rows = [
+        row | {"options": [f"{row['id']}", "no", last], "answer": 2} for row in stories(range(50))
+    ]
+    [corpus] = chosen(tiny, "--data", write_jsonl(tmp_path / "quiz.jsonl", rows))
+    assert all(q.options[1:] == ["no", last] for q in corpus.splits["train"])

@@ -13,7 +13,7 @@ from conftest import ROOT, parse, read_jsonl, write_jsonl
 
 from nanomrc.errors import InputError
 from nanomrc.flags import column_names
-from nanomrc.question import TYPOGRAPHY
+from nanomrc.text.sentences import TYPOGRAPHY
 from nanomrc.sets import sources
 
 FAULTS = ROOT / "tests" / "faults"

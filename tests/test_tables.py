@@ -40,7 +40,7 @@ def run_tables(tiny, tiny_bert, colours, tmp_path, monkeypatch):
 
 def weights(system):
     [folder] = Path("runs/tables").glob(f"*/seed-1/{system}")
-    return hub.read_weights(folder)
+    return weights.read(folder)
 
 
 def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tables, run_train):
@@ -58,7 +58,7 @@ def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tab
 
     run = run_train(*found["student"]["grid"].split(), *SMALL, "--seed=1")
     for system, place in {"control": "control", "distilled": "best"}.items():
-        torch.testing.assert_close(weights(f"paper/{place}"), hub.read_weights(run / place))
+        torch.testing.assert_close(weights(f"paper/{place}"), weights.read(run / place))
         assert found[system]["accuracy"] == results(run)["accuracy"][system]["dev"]
 
     assert run_tables("multirc", "--seeds=1") == list(found.values())  # times and all
@@ -91,13 +91,13 @@ def test_a_larger_share_of_wrong_labels_adds_to_a_smaller():
 
 
 def test_the_document_teacher_is_the_student_and_sees_no_evidence(run_tables, monkeypatch):
-    seen, cache = [], systems.TeacherCache
+    seen, cache = [], systems.FrozenTeacher
 
     def spy(teacher, read, *rest):
-        seen.append((deepcopy(model.weights(teacher)), read, rest[0]))
+        seen.append((deepcopy(model.named_weights(teacher)), read, rest[0]))
         return cache(teacher, read, *rest)
 
-    monkeypatch.setattr(systems, "TeacherCache", spy)
+    monkeypatch.setattr(systems, "FrozenTeacher", spy)
     run_tables("babi10", "--seeds=1", "--systems=document-teacher", "--wrong-labels=0")
     [(teacher, read, documents)] = seen
     torch.testing.assert_close(teacher, weights("paper/student"))

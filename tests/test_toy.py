@@ -4,7 +4,7 @@ from statistics import fmean
 
 import pytest
 
-from nanomrc.question import sentences
+from nanomrc.text.sentences import sentences
 from nanomrc.sets import toy
 from nanomrc.show import scores
 
@@ -27,7 +27,7 @@ def test_nothing_but_the_passage_gives_the_answer_away(name):
         lambda q: max(q.options, key=wins.__getitem__),
         lambda q: max(q.options, key=lambda option: pairs[q.question, option]),
     ]
-    floors = scores.floors(held_out)
+    floors = scores.baselines(held_out)
     guessed = [fmean(guess(q) == q.options[q.answer] for q in held_out) for guess in guesses]
     assert max(*guessed, *floors.values()) < floors["chance"] + 0.1
 

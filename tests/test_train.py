@@ -4,9 +4,9 @@ import shutil
 import subprocess
 import sys
 import threading
+from copy import deepcopy
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 
 import kills
 import pytest
@@ -28,10 +28,12 @@ from safetensors.torch import load_file
 
 import eval as eval_command
 import train
-from data import Batch
-from distill import Discriminator
+from data import Batch, Tasks
+from distill import Discriminator, FrozenTeacher
 from model import Reader
 from nanomrc.errors import InputError
+from nanomrc.runs.watcher import Watcher
+from nanomrc.sets import sources
 from nanomrc.show.results import NEXT
 
 
@@ -58,21 +60,169 @@ def test_the_schedule_warms_up_for_a_tenth_then_decays():
     assert train.schedule(1, 1, 0.1) == train.schedule(1, 100, 0) == 1
 
 
-@pytest.mark.parametrize("head", ["duma", "cls", "one-pass"])
+@pytest.mark.parametrize("head", ["duma", "cls", "shared"])
 def test_multitask_learns(run_train, head):
     accuracy = results(run_train("--head", head, "--steps=200"))["accuracy"]
     assert accuracy["multitask"]["test"] > 0.9
 
 
-def test_mskdts_learns(run_train, tmp_path):
-    for split in ("train", "dev", "test"):  # with the options in one order, which is quicker
-        rows = (
-            r | {"options": COLOURS, "answer": r["evidence"][6:-1]} for r in colour_rows(40, split)
-        )
+def test_distillation_teaches_what_the_labels_do_not(run_train, tmp_path):
+    """With a rain of wrong labels that only the document gives away, the control must fail."""
+    for split, count in {"train": 120, "dev": 24, "test": 24}.items():
+        rows = []
+        for i in range(count):
+            colour, rained = COLOURS[i % 2], split != "train" or i % 3 == 0
+            row = dict(question=f"What? {split[1]}", options=COLOURS, evidence=f"It is {colour}.")
+            row["passage"] = row["evidence"] + (" It rained." if rained else " A dog barked.")
+            rows.append(row | {"answer": "red" if rained and split == "train" else colour})
         write_jsonl(tmp_path / f"{split}.jsonl", rows)
-    accuracy = results(run_train("--mode=mskdts", "--data", tmp_path, "--steps=200"))["accuracy"]
-    assert set(accuracy) == {"teacher", "student", "distilled", "control"}
-    assert all(splits["test"] > 0.9 for splits in accuracy.values())
+    run = run_train("--mode=mskdts", "--data", tmp_path, "--steps=150", "--eval-every=150")
+    accuracy = {system: splits["test"] for system, splits in results(run)["accuracy"].items()}
+    assert accuracy == {"teacher": 1, "student": 0.5, "distilled": 1, "control": 0.5}
+
+
+def in_memory(tok, colours, reads="passage"):
+    splits = sources.load(str(colours)).splits
+    layout = new_layout(tok, "opt", 64, reads)
+    return Tasks(layout, [splits["train"][:12]], {"dev": splits["dev"]})
+
+
+def test_fit_is_the_textbook_loop_and_needs_no_folder(tiny, tok, colours, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tasks, reader = in_memory(tok, colours), new_reader(tiny, "opt")
+    reader.dropout.p, tasks.scored = 0, {}
+    expected = deepcopy(reader)
+    matrices, vectors = ([p for p in expected.parameters() if p.dim() == n] for n in (2, 1))
+    groups = [{"params": matrices, "weight_decay": 0.5}, {"params": vectors, "weight_decay": 0}]
+    optimizer = torch.optim.AdamW(groups)
+    for share in (1, 2 / 3, 1 / 3):
+        batch = Batch(tasks.all_train, CPU)
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(expected(batch)[0], batch.answers).backward()
+        torch.nn.utils.clip_grad_norm_(expected.parameters(), 1)
+        for group in optimizer.param_groups:
+            group["lr"] = 1e-2 * share
+        optimizer.step()
+    s = train.Settings(epochs=3, batch_size=12, lr=1e-2, weight_decay=0.5)
+    train.fit(s, reader, tasks, replace(CPU, micro_tokens=100))
+    for name in ("classifier.weight", "encoder.layers.0.ffn_in.weight", "encoder.projection.bias"):
+        found, wanted = (r.get_parameter(name) for r in (reader, expected))
+        torch.testing.assert_close(found, wanted, atol=1e-3, rtol=0)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_reader_learns_with_dropout_and_is_scored_without(run_train, monkeypatch):
+    modes, forward = set(), Reader.forward
+
+    def spy(reader, batch):
+        modes.add((torch.is_grad_enabled(), reader.training))
+        return forward(reader, batch)
+
+    monkeypatch.setattr(Reader, "forward", spy)
+    run_train("--mode=mskdts")
+    assert modes == {(True, True), (False, False)}
+
+
+@pytest.fixture
+def game(tiny, tok, colours):
+    """A teacher and a student whose features are far apart, and a discriminator."""
+    teacher, student = new_reader(tiny, "opt"), new_reader(tiny, "opt")
+    teacher.encoder.layers[0].ffn_norm.bias.data += 1
+    documents = in_memory(tok, colours)
+    frozen = FrozenTeacher(teacher, in_memory(tok, colours, "evidence"), documents, CPU)
+    return frozen, student, Discriminator(32, 32, 1e-2, CPU.device), documents
+
+
+def test_ds_turn_makes_it_say_yes_to_the_teacher_and_no_to_the_student(game):
+    frozen, student, D, documents = game
+    train.train_discriminator(train.Settings(), D, frozen, student, Watcher())
+    batch = Batch(documents.all_train, CPU)
+    of_teacher = torch.stack([frozen.outputs[example][1] for example in batch.examples])
+    assert D(of_teacher).min() > 0 > D(student(batch)[1]).max()
+
+
+def test_d_is_scored_on_questions_that_it_never_trains_on(game, monkeypatch):
+    frozen, student, D, documents = game
+    asked, features, scored = [], frozen.features, []
+    monkeypatch.setattr(frozen, "features", lambda r, some: asked.append(some) or features(r, some))
+    monkeypatch.setattr(D, "accuracy", lambda real, fake: scored.append(len(real)) or 0.5)
+    for step in (0, 1):
+        watcher = Watcher()
+        watcher.progress.step = step
+        train.train_discriminator(train.Settings(disc_samples=5), D, frozen, student, watcher)
+    first, held_out, second, _ = map(set, asked)
+    assert len(first) == 5 and first != second and first | second <= set(documents.all_train)
+    assert held_out == set(documents.scored["dev"]) and scored == [30] * 4
+
+
+def test_equation_8s_terms_by_hand_and_their_gradients_reach_the_student(game):
+    frozen, student, D, documents = game
+    batch = Batch(documents.all_train, CPU)
+    logits, features = student(batch)
+    s = train.Settings(alpha=3, beta=7, temperature=5)
+    terms = train.loss_terms(s, batch, logits, features, frozen, D)
+    target = (frozen.logits(batch) / 5).softmax(1)
+    expected = {
+        "afl": (3, -D(features).sigmoid().log().mean()),
+        "pkd": (7, -(target * (logits / 5).log_softmax(1)).sum(1).mean()),
+    }
+    for name, (weight, value) in expected.items():
+        assert terms[name][0] == weight
+        weights = student.encoder.projection.weight
+        found, wanted = (
+            torch.autograd.grad(x, weights, retain_graph=True) for x in (terms[name][1], value)
+        )
+        torch.testing.assert_close((terms[name][1], found), (value, wanted))
+    torch.testing.assert_close(terms["teacher_entropy"][1], -(target * target.log()).sum(1).mean())
+
+
+@pytest.mark.parametrize("recipe, start", [("paper", "student"), ("improved", "teacher")])
+def test_each_phase_starts_from_the_reader_that_algorithm_1_names(
+    run_train, monkeypatch, recipe, start
+):
+    began, ended, teachers, fit = {}, {}, [], train.fit
+
+    def spy(s, reader, tasks, hardware, watcher, **named):
+        began[watcher.system] = reader.classifier.weight.detach().clone()
+        fit(s, reader, tasks, hardware, watcher, **named)
+        ended[watcher.system] = reader.classifier.weight.detach().clone()
+        return reader
+
+    def frozen(teacher, evidence, *rest):
+        teachers.append((teacher.classifier.weight.detach().clone(), evidence.layout.reads))
+        return FrozenTeacher(teacher, evidence, *rest)
+
+    monkeypatch.setattr(train, "fit", spy)
+    monkeypatch.setattr(train, "FrozenTeacher", frozen)
+    run_train("--mode=mskdts", "--recipe", recipe)
+    assert torch.equal(began["teacher"], began["student"])
+    assert torch.equal(began["distilled"], ended[start])
+    assert torch.equal(began["control"], ended["student"])
+    assert torch.equal(teachers[0][0], ended["teacher"]) and teachers[0][1] == "evidence"
+
+
+def test_a_third_recipe_is_one_function_and_two_rows(run_train, monkeypatch, pictures, capsys):
+    def twice(s, sets, layout, hardware, run):
+        tasks, reader = train.lay_out(sets, layout), train.first_reader(s, hardware)
+        first = train.fit(s, reader, tasks, hardware, run.watch("once", "one phase", layout))
+        watcher = run.watch("again", "two phases", layout, is_result=True)
+        second = train.fit(s, deepcopy(first), tasks, hardware, watcher, phase=2)
+        return {"once": (first, tasks), "again": (second, tasks)}
+
+    monkeypatch.setitem(train.RECIPES, "twice", twice)
+    monkeypatch.setitem(train.PRESETS, ("twice", "quick"), {})
+    run = run_train("--mode=twice")
+    eval_command.main(["--compare", str(run), "--against", str(run / "once")])
+    output = capsys.readouterr()
+    assert "the system: again against once" in output.out and "no pictures" not in output.err
+
+
+def test_the_default_distillation_says_what_was_planted_and_scores_both_groups(run_train, capsys):
+    run = run_train("--mode=mskdts", "--data=toy-moods", "--steps=8")
+    out = capsys.readouterr().out
+    assert out.index("planted shortcut") < out.index("For example") < out.index("teacher: reads")
+    assert results(run)["n"]["test/weather misleads"] == 24 and "test (generated), others" in out
+    assert all(word in out for word in ("PKD", "AFL", "control: the student, trained again"))
 
 
 def test_the_run_folder_and_the_closing_table(run_train, capsys):
@@ -87,11 +237,11 @@ def test_the_run_folder_and_the_closing_table(run_train, capsys):
     times = [row["time"] for row in read_jsonl(run / "log.jsonl")]
     assert len(times) == 4 + 2 and times == sorted(times)
     out = capsys.readouterr().out
-    assert out.count("floor: longest option") == 2 and "generated" in out
+    assert out.count("baseline: longest option") == 2 and "generated" in out
     assert "--max-train N shortens" in out and "Where is" in out and "\nAnswer: " in out
-    readme = (ROOT / "README.md").read_text("utf-8")
+    usage = (ROOT / "docs" / "usage.md").read_text("utf-8")
     assert out.splitlines()[-1].endswith(f"python train.py {NEXT['multitask']}")
-    assert all(f"python train.py {flags}" in readme for flags in NEXT.values())
+    assert all(f"python train.py {flags}" in usage for flags in NEXT.values())
 
 
 def test_the_best_checkpoint_is_kept_and_test_is_scored_once_with_it(run_train, monkeypatch):
@@ -177,7 +327,7 @@ def test_each_phase_changes_only_what_it_trains(run_train, monkeypatch):
 
         return watched
 
-    monkeypatch.setattr(train, "fit", watch(real_fit, lambda args: args[2], 3))
+    monkeypatch.setattr(train, "fit", watch(real_fit, lambda args: args[4].system, 1))
     monkeypatch.setattr(Discriminator, "learn", watch(real_d_fit, lambda args: "D", 0))
     run_train("--mode", "mskdts", "--refresh-every", 2, "--eval-every", 4)
     assert [change for change in changes if change[1]] == [
@@ -284,7 +434,7 @@ def test_init_starts_from_the_whole_reader_and_keeps_it_if_training_harms(
 
 def test_a_flag_that_conflicts_with_init_is_refused(trained, tiny, tiny_bert, colours, tmp_path):
     for flag in ("--head=cls", f"--model={tiny_bert}", "--duma-layers=1"):
-        with pytest.raises(SystemExit, match=f"{flag.split('=')[0]} .* conflicts with --init"):
+        with pytest.raises(SystemExit, match=f"{flag.split('=')[0]} .* conflicts with"):
             go_on_from(trained / "best", colours, tmp_path, flag)
     go_on_from(trained / "best", colours, tmp_path, "--head=one-pass", f"--model={tiny}")
 
@@ -344,10 +494,10 @@ def test_the_fast_preset_starts_its_classifier_at_zero_and_boosts_its_head(run_t
 
 
 def test_checkpointing_with_dropout_is_refused_on_mps(tiny):
-    run = SimpleNamespace(hardware=replace(CPU, device=torch.device("mps")))
+    hardware = replace(CPU, device=torch.device("mps"))
     flags = ["--model", tiny, "--activation-checkpointing", "--dropout=0.1"]
     with pytest.raises(InputError, match="needs --dropout 0 on MPS"):
-        train.first_reader(settings(*flags), run)
+        train.first_reader(settings(*flags), hardware)
 
 
 def test_a_run_that_learns_nothing_says_so(run_train, capsys):
@@ -371,7 +521,7 @@ def test_reuse_trains_only_the_distilled_student(run_train, colours, tmp_path, s
     for flags, message in [
         (["--lr=1e-3"], "--lr was 0.003 and is now 0.001"),
         (["--data", other], "--data does not hold"),
-        (["--seed=3"], "no finished run of this seed"),
+        (["--seed=3"], "no finished run of seed 3"),
     ]:
         with pytest.raises(SystemExit, match=f"cannot be reused.*{message}"):
             run_train("--mode=mskdts", "--reuse", base, *flags)

@@ -99,9 +99,11 @@ def find_options(headings: dict[int, str], where: str, hints: Hints) -> list[int
     """The columns of the options, once the header has been checked."""
     texts = list(headings.values())
     names = [plain(text) for text in texts]
-    if not is_header(texts, hints):
-        remedy = f"Name its columns, as in --columns question=ask,A=left,B=right; or {SAVE_AS}"
-        raise InputError(f"{where}: found no header row that we know in {texts!r:.300}. {remedy}")
+    is_prose = any(len(text.split()) > 3 or text.endswith(("?", "？")) for text in texts)
+    has_letters = sum(bool(OPTION.fullmatch(name)) for name in names) > 1
+    is_headed = is_header(texts, hints) or any(name.startswith("question") for name in names)
+    if not is_headed and (is_prose or (ends_in_answer(texts) and not has_letters)):
+        raise InputError(f"{where}: holds text, so this table has no header row; {SAVE_AS}")
     for name in names:
         if is_known(name) and names.count(name) > 1:
             raise InputError(f"{where}: the header has the column {name!r} twice")
