@@ -49,8 +49,9 @@ def main(argv: list[str] | None = None) -> None:
         raise InputError("run this in the project's folder")
     for model, vocabulary in MODELS.items():
         fetch_model(model, vocabulary)
-    for name in (name for name in args.data if not Path(name).is_dir()):  # and so is a set's
-        shutil.copytree(downloads.fetch(name, lambda f: sources.load(str(f)).splits), name)
+    for name in args.data:
+        if not Path(name).is_dir():  # a folder of a set's name is used in the same way
+            shutil.copytree(downloads.fetch(name, lambda f: sources.load(str(f)).splits), name)
     torch = f"torch=={version('torch').partition('+')[0]}"
     wanted = [".[plot]", "pytest", "setuptools>=77", torch, *for_pip]
     if subprocess.run([sys.executable, "-m", "pip", "wheel", "-w", "wheels", *wanted]).returncode:

@@ -20,7 +20,7 @@ from nanomrc.errors import InputError, one_line_errors
 from nanomrc.runs.folder import read_record
 
 # Distillation on real text, with DUMA as the head, so that one run uses all five functions.
-FLAGS = "--mode mskdts --preset tiny --head one-pass --max-train 1000"
+FLAGS = ["--mode=mskdts", "--preset=tiny", "--head=one-pass", "--max-train=1000"]
 
 
 def replacements(yours: Any) -> dict[str, tuple[str, Callable]]:
@@ -46,7 +46,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m classroom.mine", description=__doc__)
     parser.add_argument("--out", type=Path, default="runs/yours", help="OUT/mine is replaced")
     args, more = parser.parse_known_args(argv)
-    flags = [*FLAGS.split(), *more]
+    flags = [*FLAGS, *more]
     if not Path("work/exercises.py").is_file():
         raise InputError("work/exercises.py: no such file; python -m classroom.start makes it")
     yours = import_module("work.exercises")

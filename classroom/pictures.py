@@ -4,7 +4,6 @@ import argparse
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import torch
 from matplotlib.figure import Figure
@@ -12,17 +11,21 @@ from matplotlib.figure import Figure
 from albert import Albert, Config
 from data import sample_batches
 from distill import Discriminator, afl_loss
+from model import new_layout
 from nanomrc import files
 from nanomrc.errors import one_line_errors
+from nanomrc.question import Question
 from nanomrc.show import plots
-from nanomrc.show.plots import BLUE, COLOURS, canvas, svg
+from nanomrc.show.plots import BLUE, GREEN, ORANGE, canvas, svg
+from nanomrc.show.scores import Score, wilson
 
 
-def floors(run: Path) -> bytes:
+def baselines(run: Path) -> bytes:
     found = files.read_json(run / "results.json")
-    reader = {"ALBERT with DUMA": found["accuracy"]["multitask"]["dev"]}
-    floors = {f"floor: {name}": x for name, x in found["floors"]["dev"].items()}
-    return plots.accuracies("generated dev questions", reader, floors, found["n"]["dev"])
+    accuracies = {"ALBERT with DUMA": found["accuracy"]["multitask"]["dev"]}
+    accuracies |= {f"baseline: {name}": x for name, x in found["floors"]["dev"].items()}
+    rows = {name: Score(x, *wilson(x, found["n"]["dev"])) for name, x in accuracies.items()}
+    return plots.accuracies("generated dev questions", rows, {"ALBERT with DUMA": BLUE})
 
 
 @svg
@@ -45,7 +48,7 @@ def sizes() -> Figure:
         "both: ALBERT": [narrow, shared],
     }
     embeddings, layers = ([parts[i] / 1e6 for parts in found.values()] for i in (0, 1))
-    axes.barh(list(found), embeddings, color=COLOURS["distilled"], label="embeddings")
+    axes.barh(list(found), embeddings, color=ORANGE, label="embeddings")
     axes.barh(list(found), layers, left=embeddings, color=BLUE, label="layers")
     axes.invert_yaxis()
     axes.legend()
@@ -55,10 +58,13 @@ def sizes() -> Figure:
 @svg
 def sampling() -> Figure:
     figure, axes = canvas("Which set each batch comes from", "step", 1.6)
-    tasks: list[Any] = [["D"] * 6_116, ["r"] * 87_866]
-    order = [str(batch[0]) for batch in islice(sample_batches(tasks, 24, seed="0"), 200)]
-    steps = [[i for i, letter in enumerate(order, 1) if letter == task] for task in "rD"]
-    axes.eventplot(steps, colors=[BLUE, COLOURS["distilled"]], linewidths=0.8, linelengths=0.8)
+    layout = new_layout("albert/albert-base-v2", "opt")
+    dream, race = (layout(Question(name, "", "", ["a", "b"])) for name in "Dr")
+    batches = islice(sample_batches([[dream] * 6_116, [race] * 87_866], 24, seed="0"), 200)
+    steps: list[list[int]] = [[], []]
+    for step, batch in enumerate(batches, 1):
+        steps[batch[0] is dream].append(step)
+    axes.eventplot(steps, colors=[BLUE, ORANGE], linewidths=0.8, linelengths=0.8)
     axes.set_yticks([0, 1], ["RACE", "DREAM"])
     return figure
 
@@ -68,7 +74,7 @@ def temperature() -> Figure:
     figure, axes = canvas("softmax([4, 0, 0] / Ω)", height=2.2)
     targets = {omega: (torch.tensor([4.0, 0, 0]) / omega).softmax(0) for omega in (1, 2, 4, 8)}
     for i, target in enumerate(targets.values()):
-        axes.bar([i - 0.25, i, i + 0.25], target, 0.22, color=[COLOURS["teacher"], "#aaa", "#aaa"])
+        axes.bar([i - 0.25, i, i + 0.25], target, 0.22, color=[GREEN, "#aaa", "#aaa"])
     axes.set_xticks(range(len(targets)), [f"Ω = {omega:g}" for omega in targets])
     return figure
 
@@ -88,9 +94,9 @@ def game() -> Figure:
         optimizer.step()
         optimizer.zero_grad()
     path = torch.stack(centres)
-    for name, (x, y) in {"teacher": teacher[:150].T, "student": student[:150].T}.items():
-        axes.scatter(x, y, 8, color=COLOURS[name], label=name, alpha=0.6)
-    axes.plot(path[:, 0], path[:, 1], color=COLOURS["distilled"], label="the path of its centre")
+    for name, cloud, colour in [("teacher", teacher, GREEN), ("student", student, BLUE)]:
+        axes.scatter(cloud[:150, 0], cloud[:150, 1], 8, color=colour, label=name, alpha=0.6)
+    axes.plot(path[:, 0], path[:, 1], color=ORANGE, label="the path of its centre")
     axes.set(xticks=[], yticks=[])
     figure.legend(loc="outside lower center", ncols=3)
     return figure
@@ -103,7 +109,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, default=Path("docs/pictures"))
     args = parser.parse_args(argv)
     found = {draw.__name__: draw() for draw in (sizes, sampling, temperature, game)}
-    found["floors"] = floors(args.run)
+    found["baselines"] = baselines(args.run)
     for name, picture in found.items():
         files.write_bytes(args.out / f"{name}.svg", picture)
 

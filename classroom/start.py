@@ -6,7 +6,8 @@ from pathlib import Path
 
 def main(argv: list[str] | None = None) -> None:
     Path("work").mkdir(exist_ok=True)
-    if not (yours := Path("work", "exercises.py")).exists():
+    yours = Path("work", "exercises.py")
+    if not yours.exists():
         shutil.copy(Path(__file__).with_name("exercises.py"), yours)
     print(f"Write your functions in {yours}, and check them with: python -m pytest classroom")
 

@@ -119,7 +119,7 @@ def test_an_older_bin_file_loads(tiny, tmp_path):
         ({f"albert.{LAYER}.ffn.bias": torch.zeros(1)}, {}, r"shape \[1\], not \[64\]"),
         ({"albert.encoder.extra": torch.zeros(1)}, {}, "unknown encoder tensor"),
         ({}, {"hidden_act": "swish"}, "unknown activation 'swish'"),
-        ({}, {"model_type": "roberta"}, "a roberta model, not ALBERT or BERT"),
+        ({}, {"model_type": "roberta"}, "a roberta model; we load ALBERT and BERT"),
     ],
 )
 def test_a_wrong_model_is_refused(tiny, tmp_path, tensors, config, message):

@@ -2,106 +2,82 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import Mock
+from dataclasses import replace
 
-import pytest
 import torch
-from conftest import ALIKE, CPU
-from torch.utils.flop_counter import FlopCounterMode
+from conftest import ALIKE, CPU, MIXED, new_layout
 
-from experiments import bench, contenders, operators
+import train
+from data import Tasks
+from experiments import bench, contenders
 
-PEER = {"micro_tokens": 150, "attention": "sdpa", "pad_to_multiple": 1, "compile": False}
+TUNING = {"micro_tokens": 150, "attention": "sdpa", "pad_to_multiple": 1, "compile": False}
 
 
-@pytest.mark.parametrize("name", ["transformers_usual", "transformers_best"])
-def test_the_peers_compute_our_gradients_and_our_accuracy(tiny, name, monkeypatch):
-    ours, peer = (contenders.build(n, [f"--model={tiny}", "--lr=0"], CPU) for n in ("ours", name))
-    peer.configure(PEER)
+def test_the_peer_computes_our_gradients_and_our_accuracy(tiny, tok, monkeypatch):
+    s = train.Settings(model=str(tiny), head="cls", lr=0)
+    ours, peer = contenders.Ours(s, CPU), contenders.Peer(s, CPU, TUNING)
     ours.reader.classifier.load_state_dict(peer.model.classifier.state_dict())
     ours.reader.dropout.p = peer.model.dropout.p = 0
     monkeypatch.setattr(torch.optim.AdamW, "zero_grad", lambda _: None)
-    examples = [ours.layout(question) for question in ALIKE]
+    tasks = Tasks(new_layout(tok, "cls", 128), [ALIKE], {})
     for contender in (ours, peer):
-        contender.train(examples)
+        contender.train(tasks)
     theirs = peer.model.albert.embeddings.word_embeddings.weight.grad
     assert theirs.abs().max() > 1e-3
     torch.testing.assert_close(ours.reader.encoder.words.weight.grad, theirs)
-    assert ours.accuracy(examples) == peer.accuracy(examples)
-
-
-@pytest.mark.parametrize("name", contenders.OURS)
-def test_the_flop_formula_is_torchs_count(tiny, name):
-    contender = contenders.build(name, [f"--model={tiny}"], CPU)
-    examples = [contender.layout(ALIKE[1])]
-    with FlopCounterMode(display=False) as counter:
-        contender.train(examples)
-    assert 0.93 < contender.flops(examples) / counter.get_total_flops() <= 1.01  # less the padding
+    assert ours.accuracy(tasks.all_train) == peer.accuracy(tasks.all_train)
 
 
 def test_a_turn_that_compiles_is_not_the_one_that_is_timed(tiny, monkeypatch):
-    contender, now = contenders.build("ours", [f"--model={tiny}"], CPU), [0]
-    layer = torch.compile(lambda x: x + 1, backend="eager")
-    costs = iter([100, 1])
+    bench.enter("ours", train.Settings(model=str(tiny), device="cpu"), {})
+    layer, now, costs = torch.compile(lambda x: x + 1, backend="eager"), [0], iter([100, 1])
 
-    def train(examples):
+    def compiling(tasks):
         layer(torch.ones(2))
         now[0] += next(costs)
 
-    monkeypatch.setattr(contender, "train", train)
-    monkeypatch.setattr(bench, "contender", contender, raising=False)
-    monkeypatch.setattr(bench.measure, "clock", lambda device: now[0])
-    assert bench.take_turn(ALIKE)["seconds"] == 1
+    monkeypatch.setattr(bench.contender, "train", compiling)
+    monkeypatch.setattr(bench, "clock", lambda: now[0])
+    assert bench.take_turn(ALIKE)["training"] == 1
 
 
-def test_the_profile_gives_shares_with_the_linear_layers_as_one(tiny, colours, capsys, monkeypatch):
-    events = [("aten::mm", 3), ("aten::gelu", 1), ("aten::addmm", 4)]
-    events = [Mock(key=key, self_cpu_time_total=time) for key, time in events]
-    monkeypatch.setattr(operators.profile, "key_averages", lambda _: events)
-    operators.main([f"--model={tiny}", f"--data={colours}", "--batch-size=1"])
-    assert capsys.readouterr().out.endswith(" 87.5%  linear layers\n 12.5%  aten::gelu\n")
+def test_a_round_takes_passages_with_all_of_their_questions():
+    questions = [replace(MIXED[0], id=i, passage=str(i % 50)) for i in range(200)]
+    drawn = bench.whole_passages(questions, 8, seed=0)
+    assert len({q.id for q in drawn}) == 8 and len({q.passage for q in drawn}) == 2
 
 
-@pytest.fixture
-def in_one_process(monkeypatch):
-    """Each contender keeps its own state, as it would in a process of its own."""
-
+def test_the_tuning_outlives_a_failure_and_every_contender_gets_figures(
+    tiny, colours, tmp_path, monkeypatch
+):
     class Process(ThreadPoolExecutor):
-        contender = None
+        """Each contender keeps its own state, as it would in a process of its own."""
+
+        def __init__(self, *_):
+            super().__init__(1)
+            self.state = {}
 
         def submit(self, function, *arguments):
             def call():
-                bench.contender = self.contender
+                vars(bench).update(self.state)
                 result = function(*arguments)
-                self.contender = bench.contender
+                self.state = {"contender": bench.contender, "layout": bench.layout}
                 return result
 
-            (future := super().submit(call)).exception()
-            return future
+            return super().submit(call)
 
-    monkeypatch.setattr(bench.measure, "process", Process)
-    monkeypatch.setattr(bench, "matmul_peak", lambda machine: 1e9)
-
-
-def test_tuning_outlives_a_lack_of_memory_and_is_kept(
-    tiny, colours, tmp_path, monkeypatch, in_one_process
-):
-    configure, tried = contenders.Best.configure, []
-
-    def short_of_memory(self, settings):
-        tried.append(settings)
-        if settings["attention"] == "sdpa" or settings["compile"]:  # the very first is one
+    def peer(s, hardware, tuning):
+        if tuning["attention"] == "sdpa" or tuning["compile"]:  # the very first is one
             raise torch.OutOfMemoryError("out of memory")
-        configure(self, settings)
+        return contenders.Peer(s, hardware, tuning)
 
-    monkeypatch.setattr(contenders.Best, "configure", short_of_memory)
-    flags = [f"--model={tiny}", f"--data={colours}", "--questions=1", "--device=cpu"]
-    for _ in range(2):
-        tried.clear()
-        bench.main([*flags, f"--json={tmp_path / 'out'}", f"--tuning={tmp_path / 'tuning'}"])
-    assert all(
-        settings == json.loads((tmp_path / "tuning").read_text())["settings"] for settings in tried
-    )
+    monkeypatch.setattr(bench, "ProcessPoolExecutor", Process)
+    monkeypatch.setattr(bench, "Peer", peer)
+    flags = [f"--model={tiny}", f"--data={colours}", "--size=4", "--rounds=2", "--device=cpu"]
+    bench.main([*flags, f"--json={tmp_path / 'out'}"])
     figures = json.loads((tmp_path / "out").read_text())
-    for key in ("questions_per_second", "spread", "peak_memory_gb", "share_of_matmul_peak"):
-        assert list(figures[key]) == contenders.NAMES
+    assert figures["tuning"]["attention"] == "eager"
+    assert list(figures["contenders"]) == list(contenders.HEADS)
+    tokens = [row["tokens_a_question"] for row in figures["contenders"].values()]
+    assert tokens[0] == tokens[1] == tokens[2] > tokens[3]

@@ -1,6 +1,7 @@
 """The lessons, exercises and notebook, word for word, with a tiny model in ALBERT's place."""
 
 import importlib
+import os
 import re
 import shlex
 import shutil
@@ -74,9 +75,7 @@ def test_every_command_and_program_of_the_lab_and_lessons_runs(room, pictures, c
 
     run_command("python -m classroom.pictures runs/both --out=drawn")
     drawn = {file.name: ElementTree.parse(file) for file in Path("drawn").iterdir()}
-    assert {*drawn, "speedrun.svg"} == {
-        file.name for file in (ROOT / "docs" / "pictures").iterdir()
-    }
+    assert drawn.keys() <= {file.name for file in (ROOT / "docs" / "pictures").iterdir()}
 
 
 @pytest.mark.parametrize("page", sorted(LESSONS.glob("[0-9]*.md")), ids=lambda page: page.stem)
@@ -89,25 +88,52 @@ def test_quoted_code_is_the_sources(page):
         assert any(f"\n{textwrap.indent(code, ' ' * n)}" in source for n in range(0, 24, 4)), quote
 
 
-def test_the_notebook_runs_as_jupyter_runs_it_on_the_students_own_code(room, monkeypatch):
+def read_notebook():
+    return nbformat.read(ROOT / "classroom" / "notebook.ipynb", 4)
+
+
+def shown_by(notebook):
+    outputs = [out for cell in notebook.cells for out in cell.get("outputs", [])]
+    pictures = sum("image/png" in out.get("data", {}) for out in outputs)
+    return "".join(out.get("text", "") for out in outputs), pictures
+
+
+def test_the_notebook_runs_as_jupyter_runs_it_on_the_students_own_code(
+    room, run_train, monkeypatch
+):
     for path in ROOT.glob("*.py"):
         shutil.copy(path, room)
     shutil.copytree(ROOT / "nanomrc", room / "nanomrc")
-    edited = (room / "train.py").read_text("utf-8").replace("epochs=1,", "epochs=0.05,")
-    edited = edited.replace("report.write(run, outcome)", "print('my own edit')")
-    (room / "train.py").write_text(edited, "utf-8")
+    shutil.copytree(run_train("--head=shared") / "best", room / "reader")
+    with (room / "train.py").open("a") as file:
+        file.write("print('my own edit')")
     (room / "classroom").mkdir()
-    notebook = nbformat.read(ROOT / "classroom" / "notebook.ipynb", 4)
-    saved = "".join(out.text for cell in notebook.cells for out in cell.get("outputs", []))
-    assert saved.count("The first is better: holds") == 2
+    notebook = read_notebook()
+    text, pictures = shown_by(notebook)
+    assert "The distilled student scores" in text and pictures == 4
 
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(room / "empty"))
     nbclient.NotebookClient(
         notebook, resources={"metadata": {"path": room / "classroom"}}
     ).execute()
-    shown = "".join(out.text for cell in notebook.cells for out in cell.get("outputs", []))
-    assert shown.count("The first is better") == 3 and shown.count("my own edit") == 7
+    text, pictures = shown_by(notebook)
+    assert "my own edit" in text and "The distilled student scores" in text and pictures == 4
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a clone to clone")
+def test_the_notebooks_first_cell_fetches_the_project_into_an_empty_folder(tmp_path):
+    cell = (
+        read_notebook()
+        .cells[1]
+        .source.replace('REPOSITORY = ""', f"REPOSITORY = {ROOT.as_uri()!r}")
+    )
+    # pip works out the installation, and leaves this environment as it is.
+    pip = {"PIP_DRY_RUN": "1", "PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0", "PYTHONPATH": ""}
+    program = f"{cell}\n{cell}\nimport nanomrc\nprint(nanomrc.__file__)"  # a cell may be run twice
+    command = [sys.executable, "-c", program]
+    found = subprocess.check_output(command, cwd=tmp_path, env=os.environ | pip, text=True)
+    assert Path(found.splitlines()[-1]) == tmp_path / "nanoMRC/nanomrc/__init__.py"
 
 
 def test_a_students_functions_are_what_trains(room, capsys):

@@ -60,10 +60,10 @@ def test_equal_systems_that_seldom_disagree_seldom_get_a_verdict(seeds, rate):
 
 
 def test_it_says_how_many_seeds_would_tell():
-    by_seed, passages = np.array([0.01, 0.03, 0.05]), np.arange(50)
-    unsure = paired(np.tile(by_seed[:, None], 50), passages)
+    by_seed, passages = np.array([0.01, 0.03, 0.05]), np.arange(5000)
+    unsure = paired(np.tile(by_seed[:, None], 5000), passages)
     assert unsure.low < 0 and unsure.seeds_needed == 5  # 2.776 × 0.02 / √5 is just below 0.03
-    assert paired(np.tile([1, 1, -1, 0, 0] + [0] * 45, (3, 1)), passages).seeds_needed is None
+    assert paired(np.tile([1, 1, -1, 0, 0] + [0] * 4995, (3, 1)), passages).seeds_needed is None
 
 
 def test_a_story_that_grows_is_one_passage():
@@ -104,7 +104,7 @@ def test_systems_are_named_and_unlike_runs_refused(run_train, capsys):
     run, fewer = run_train("--mode=mskdts"), run_train("--max-eval=9", "--no-test")
     compare([run], [run / "control"])
     assert (
-        f"{results(run)['accuracy']['control']['dev']:.1%}  {run / 'control'}"
+        f"{results(run)['accuracy']['control']['test']:.1%}  {run / 'control'}"
         in capsys.readouterr().out
     )
     for ours, theirs, flags, message in [

@@ -1,11 +1,12 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pytest
 import torch
-from conftest import colour_rows, read_jsonl, write_jsonl
+from conftest import ROOT, colour_rows, read_jsonl, write_jsonl
 
 import eval as eval_command
 import nanomrc
@@ -180,3 +181,69 @@ def test_a_document_is_the_passage_of_each_question_that_has_none(run, tmp_path,
     (tmp_path / "chapter.md").write_text("a" * 1_000_001)
     with pytest.raises(SystemExit, match="chapter.md: is over the limit of 1,000,000"):
         run_eval(run, "--data", quiz, "--document", tmp_path / "chapter.md")
+
+
+def test_one_row_never_blocks_the_rest(run, tmp_path, capsys):
+    quiz = ROOT / "tests/faults/spelling.csv"
+    for name in ("out.csv", "out.jsonl", "out.jsonl"):
+        run_eval(run, "--data", quiz, "--predictions", tmp_path / name)
+    output = capsys.readouterr()
+    assert "spelling.csv, row 5: the options 'TT' and 'Tt'" in output.err
+    rows = read_jsonl(tmp_path / "out.jsonl")
+    assert [row["prediction"] is None for row in rows] == [False, False, False, True, False]
+    right = sum(row["prediction"] == key for row, key in zip(rows, [1, 0, 2, 2, 0]))
+    assert re.search(rf"distilled +{right / 5:.1%} .* 5\n", output.out)
+    sheet = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig"))))
+    assert [row["key"] for row in sheet] == list("BACCA")
+    assert (sheet[3]["choice"], sheet[3]["right"]) == ("", "no")
+
+
+@pytest.mark.parametrize("column, numbers", [("No.", ["7", "8"]), ("Set", ["1", "2"])])
+def test_a_terminal_gets_each_answer_with_its_key(
+    run, tmp_path, capsys, monkeypatch, column, numbers
+):
+    quiz = tmp_path / "quiz.csv"
+    quiz.write_text(f"{column},question,A,B,answer\n7,What\x1b[2J?,red,green,A\n8,Who?,red,green,B")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    run_eval(run, "--data", quiz)
+    out = capsys.readouterr().out
+    shown = re.findall(r"(?m)^(\d)\. W.*\n +[AB]\. (?:red|green) \(\d+%\) +key: (\w)", out)
+    assert shown == list(zip(numbers, "AB")) and out.index("key:") < out.index("accuracy")
+    assert "\x1b" not in out and "What\\x1b[2J?" in out
+
+
+def test_no_escape_code_reaches_the_terminal(run, tmp_path, capsys):
+    run_eval(
+        run,
+        "--passage=a\x1b]0;b\x07. It is.",
+        "--question=q",
+        "--options",
+        "a\x1b[1m",
+        "b\x9b",
+        "--explain",
+    )
+    with pytest.raises(SystemExit) as stop:
+        run_eval(run, "--data", tmp_path / "no\x1b[2J.csv")
+    assert not re.search("[\x1b\x07\x9b]", capsys.readouterr().out + stop.value.code)
+
+
+def test_explain_adds_a_sentence_and_the_answer_without_the_passage(run, tmp_path, capsys):
+    facts = ["Ben is at the park.", "Anna bought a lamp."]
+    for name, fact in zip(("one.txt", "two.md"), facts):
+        (tmp_path / name).write_text("The bus was late. " * 100 + fact + " It rained." * 100)
+    (tmp_path / "quiz.csv").write_text(
+        "question,A,B\nWhere is Ben?,park,bank\nWhat has Anna bought?,lamp,clock"
+    )
+    flags = ["--document", tmp_path / "one.txt", "--document", tmp_path / "two.md", "--explain"]
+    for _ in range(2):
+        run_eval(
+            run, "--data", tmp_path / "quiz.csv", *flags, "--predictions", tmp_path / "out.csv"
+        )
+    assert re.search(
+        r"For 2 of 2 questions.* \d+% of the document.*beyond", capsys.readouterr().err
+    )
+    sheet = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig"))))
+    assert [row["supporting sentence"] for row in sheet] == facts
+    run_eval(run, "--data", tmp_path / "quiz.csv")
+    blind = ["AB"[json.loads(line)["prediction"]] for line in capsys.readouterr().out.splitlines()]
+    assert [row["without passage"] for row in sheet] == blind

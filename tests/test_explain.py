@@ -53,8 +53,8 @@ def test_each_change_is_what_asking_without_the_sentence_gives(run, capsys):
 
 def test_it_says_which_part_of_a_document_was_read(run, tmp_path, capsys):
     text = "The bus was late.\n" * 300 + "It is green.\n" + "The bus was late.\n" * 300
-    (tmp_path / "chapter.md").write_text(text)
-    ask(run, "", "--explain", "--document", tmp_path / "chapter.md")
+    (tmp_path / "chapter.txt").write_text(text)
+    ask(run, "", "--explain", "--document", tmp_path / "chapter.txt")
     out = capsys.readouterr().out
     found = re.search(r"characters ([\d,]+) to ([\d,]+) of 10,813, from line 2\d\d", out)
     start, end = (int(number.replace(",", "")) for number in found.groups())
@@ -104,7 +104,7 @@ def test_an_empty_passage_is_answered(run, pictures, capsys):
     [
         ([], "give --data, or one question"),
         (["--passage=a", "--options", "b", "c"], "lacks --question"),
-        (["--data=toy-reviews", "--explain"], "for one question"),
+        (["--data=toy-reviews", "--question=a"], "for one question"),
         (["--passage=a", "--question=b", "--options=c"], "two or more"),
         (["--passage=a", "--question=b", "--options=c", "--explain", "--picture=a.png"], ".svg"),
     ],

@@ -60,7 +60,7 @@ def test_a_byte_order_mark_and_other_line_ends_read_like_a_clean_file(end):
 @pytest.mark.parametrize(
     "second_line, cause",
     [
-        (lines(ROW | {"answer": 3}), "the answer 3 is not"),
+        (lines(ROW | {"answer": 4}), "the answer 4 is not"),
         (lines(ROW | {"answer": -1}), "the answer -1 is not"),
         (lines(ROW | {"answer": True}), "the answer True is not"),
         (lines(ROW | {"answer": "w"}), "the answer 'w' is not"),
@@ -69,7 +69,7 @@ def test_a_byte_order_mark_and_other_line_ends_read_like_a_clean_file(end):
         (lines(ROW | {"options": "xyz"}), "two or more"),
         (lines(ROW | {"options": [1, None]}), "an option must be text"),
         (lines(ROW | {"passage": ["p"]}), "the passage must be text"),
-        (lines({"passage": "p"}), "the question is empty"),
+        (lines({"passage": "p", "options": ["x", "y"]}), "the question is empty"),
         (json.dumps(ROW | {"question": "\ud83d"}).encode(), "surrogate"),
         (lines(ROW | {"options": ["x"] * 101}), "limit of 100"),
         pytest.param(lines(ROW | {"passage": "p" * 1_000_001}), "limit of 1,000,000", id="long"),

@@ -48,7 +48,12 @@ def test_a_distillation_run_shows_its_systems_curves_and_the_users_text(
     names = {tag for tag, _ in page.tags}
     assert "mark" in names and not names & {"script", "link", "a"}
     drawn = " ".join(page.pictures())
-    for shown in ("$5 or $6 红 dev", "Phase 2: accuracy", "discriminator's", "After distillation"):
+    for shown in (
+        "$5 or $6 红 dev",
+        "less the teacher's entropy",
+        "discriminator's",
+        "teacher and distilled",
+    ):
         assert shown in drawn
 
 

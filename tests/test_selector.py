@@ -14,8 +14,8 @@ import train
 from nanomrc.errors import InputError
 from nanomrc.pretrained import weights
 from nanomrc.question import Question
-from nanomrc.text.sentences import sentences
 from nanomrc.text.selector import Selector, is_evidence
+from nanomrc.text.sentences import sentences
 
 NAMES = "Anna Ben Emma Mark Nina Oscar Paul Rita Sam Tina".split()
 IMPROVED = ["--mode=mskdts", "--recipe=improved", "--max-eval=0"]

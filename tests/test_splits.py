@@ -247,7 +247,7 @@ def test_answers_that_crowd_one_position_are_shuffled_for_training(tiny, tmp_pat
 @pytest.mark.parametrize("last", ["Both A and B", "All of the above", "none of the above"])
 def test_options_that_point_to_others_keep_their_order(tiny, tmp_path, last):
     rows = [
-        row | {"options": [f"{row['id']}", "no", last], "answer": 2} for row in stories(range(50))
+        row | {"options": [f"{row['id']}", "no", last], "answer": "C"} for row in stories(range(50))
     ]
     [corpus] = chosen(tiny, "--data", write_jsonl(tmp_path / "quiz.jsonl", rows))
     assert all(q.options[1:] == ["no", last] for q in corpus.splits["train"])

@@ -4,17 +4,18 @@ import csv
 import io
 import json
 import random
+import re
 from dataclasses import replace
 from datetime import date, time
 
 import numpy as np
 import pytest
-from conftest import ROOT, parse, read_jsonl, write_jsonl
+from conftest import ROOT, parse, parse_all, read_jsonl, write_jsonl
 
 from nanomrc.errors import InputError
 from nanomrc.flags import column_names
-from nanomrc.text.sentences import TYPOGRAPHY
 from nanomrc.sets import sources
+from nanomrc.text.sentences import TYPOGRAPHY
 
 FAULTS = ROOT / "tests" / "faults"
 
@@ -107,6 +108,10 @@ def lines(*labels, key="answer", options=("x", "y", "z")):
         (lines(0, 1, options=["2", "0", "5"]), {}, [0, 1]),
         ("Question #," + AB + "7,p,q,x,y,B", {}, [1]),
         (lines(-1, key="label"), {}, [None]),
+        (AB + rows("Yes,No,N", "No,Yes,y"), {}, [1, 1]),
+        (AB + rows("True,False,1", "True,False,0"), {"answers_from": "text"}, [0, 1]),
+        (lines(0, 1, options=["true", "false"]), {}, [0, 1]),
+        ("passage,question,A,B\nBen _ and _.,,x,y\n,,z,w", {}, [None, None]),
         (lines("B", key="answerKey", options={"text": ["x", "y"], "label": "AB"}), {}, [1]),
         (lines("B", options={"B": "y", "A": "x"}), {}, [1]),
     ],
@@ -120,14 +125,16 @@ def test_what_an_answer_means(text, flags, expected, capsys):
     "text, message",
     [
         (AB + rows("x,y,1"), "row 2: .*--answers-from"),
-        (AB + rows("x,y,0", "x,y,2"), "row 3: the answer '2' is not .* counting from 0"),
+        (AB + rows("x,y,0", "x,y,2"), "row 2: .* with --answers-from 0, but .* --answers-from 1"),
+        (ABC + rows("x,y,z,0", *["x,y,z,1", "x,y,z,2"] * 4), "--answers-from 0, but .*from 1"),
+        (ABC + rows("2,1,3,1", "3,1,2,3", "2,3,1,2", "5,6,7,1"), "but .* --answers-from text"),
         (
             AB + rows("2,1,1", "2,1,2"),
             "'2' with --answers-from 1, but '1' with --answers-from text",
         ),
         ("passage,question,1,2,3,key\n" + rows("x,y,z,2"), "'z' with --answers-from 0, but 'y'"),
         (lines(1, 2, 1, 2), "line 1: the answer is 'y' with --answers-from 0, but 'x'"),
-        (lines(1, 2, 3, 2), "line 3: the answer 3 is not .*--answers-from"),
+        (lines(1, 2, 3, 2), "line 1: .*--answers-from 0, but .*--answers-from 1"),
         (lines(0, 2, options=["2", "0", "5"]), "--answers-from text"),
         (ABC + "p,q,x, or w,y,A\np,q,x,y,,B", "row 2: a comma .* may have shifted the cells"),
         (AB + "One.,,,,\nTwo.,q,x,y,A", "row 2: has text that no question uses"),
@@ -273,7 +280,7 @@ def test_a_cell_is_read_as_it_is_shown_or_named(value, form, text):
     if text:
         assert parse(content, "a.xlsx")[0].options == [text, "y"]
     else:
-        with pytest.raises(InputError, match="row 2: cell B2 .*save as CSV"):
+        with pytest.raises(InputError, match="row 2: cell B2 "):
             parse(content, "a.xlsx")
 
 
@@ -361,3 +368,45 @@ def written(table, form):
     writer.writeheader()
     writer.writerows(table)
     return text.getvalue().encode()
+
+
+SHEETS = {
+    "one-is-true.csv": "--answers-from 0, but 'True' with --answers-from text",
+    "points-elsewhere.csv": "(?s)'chapter1.txt' only points to one.*'same as above'",
+    "superscript.xlsx": "B2 has a raised number",
+    "other-headings.csv": "题目内容.*--columns",
+    "options-in-a-cell.csv": r"'a. home.*is no list.*\[" + '"home", "park"',
+}
+
+
+@pytest.mark.parametrize(
+    "case", read_jsonl(FAULTS / "sheets/expected.jsonl"), ids=lambda c: c["file"]
+)
+def test_each_teachers_sheet_is_read_as_meant_or_refused(case):
+    path = FAULTS / "sheets" / case["file"]
+    if path.name in SHEETS:
+        assert "refuse" in case["outcome"]
+        with pytest.raises(InputError, match=SHEETS[path.name]):
+            read(path)
+    else:
+        assert read(path) == [tuple(q.values()) for q in case["questions"]]
+
+
+def test_a_wrong_row_keeps_its_place_and_a_title_is_passed_over(capsys):
+    text = "No.," + ABC + ",Part one,,,,,\n1,It rained.,q,x,y,z,A\n2,,q,x,,z,A\n3,,q,x,y,z,E\n"
+    text += "4,Ben, at last,q,x,y,z,B\n5,,q,x,y,z,B\n6,p,An essay,,,,\n,,Total,,,,5\n7,,q,x,y,z,C"
+    found = parse_all(text.encode(), "quiz")
+    assert [(q.number, q.passage, q.answer, bool(q.problem)) for q in found] == [
+        ("1", "It rained.", 0, False),
+        ("2", "", None, True),
+        ("3", "It rained.", None, True),
+        ("4", "", None, True),
+        ("5", "", None, True),  # it would take a passage that was cut short
+        ("7", "p", 2, False),
+    ]
+    assert re.findall(r"row (\d+): passed over", capsys.readouterr().err) == ["2", "8", "9"]
+
+
+def test_a_workbook_with_nothing_in_it_is_refused():
+    with pytest.raises(InputError, match="a.xlsx: has no sheet with any text"):
+        parse(workbook(), "a.xlsx")

@@ -5,15 +5,16 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from conftest import MIXED, read_jsonl, results, write_jsonl
+from conftest import MIXED, colour_rows, read_jsonl, results, write_jsonl
 
 import model
 import train
 from experiments import claims, grids, rows, systems, tables
 from nanomrc.errors import InputError
-from nanomrc.pretrained import hub
+from nanomrc.pretrained import weights as stored
 from nanomrc.show.intervals import Interval
 
 SMALL = ["--steps=4", "--batch-size=4", "--max-train=16", "--max-eval=12", "--lr=3e-3"]
@@ -28,7 +29,7 @@ def run_tables(tiny, tiny_bert, colours, tmp_path, monkeypatch):
     for preset, some in grids.PRESETS.items():
         small = [replace(grid, bert=str(tiny_bert), lstm_epochs=1) for grid in some]
         monkeypatch.setitem(grids.PRESETS, preset, small)
-    monkeypatch.setattr(claims, "draw", lambda folder: None)  # it is slow
+    monkeypatch.setattr(claims, "labels_picture", lambda groups: b"")  # it is slow
     monkeypatch.chdir(tmp_path)
 
     def run(grid, *flags):
@@ -40,7 +41,7 @@ def run_tables(tiny, tiny_bert, colours, tmp_path, monkeypatch):
 
 def weights(system):
     [folder] = Path("runs/tables").glob(f"*/seed-1/{system}")
-    return weights.read(folder)
+    return stored.read(folder)
 
 
 def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tables, run_train):
@@ -58,7 +59,7 @@ def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tab
 
     run = run_train(*found["student"]["grid"].split(), *SMALL, "--seed=1")
     for system, place in {"control": "control", "distilled": "best"}.items():
-        torch.testing.assert_close(weights(f"paper/{place}"), weights.read(run / place))
+        torch.testing.assert_close(weights(f"paper/{place}"), stored.read(run / place))
         assert found[system]["accuracy"] == results(run)["accuracy"][system]["dev"]
 
     assert run_tables("multirc", "--seeds=1") == list(found.values())  # times and all
@@ -69,17 +70,17 @@ def test_the_distillation_grid_is_train_py_and_runs_only_what_is_missing(run_tab
 def test_each_share_of_wrong_labels_has_its_own_runs_rows_and_table(run_tables, monkeypatch):
     wrong, fit = [], train.fit
 
-    def spy(s, run, system, reader, tasks, **more):
+    def spy(s, reader, tasks, *rest, **more):
         for examples in (tasks.all_train, tasks.scored["dev"]):
             asked = [example.question for example in examples]
             wrong.append(sum(q.options[q.answer] not in q.evidence for q in asked))
-        return fit(s, run, system, reader, tasks, **more)
+        return fit(s, reader, tasks, *rest, **more)
 
     monkeypatch.setattr(train, "fit", spy)
     found = run_tables("babi10", "--seeds=1", "--systems=control", "--max-train=20")
     assert wrong == [0, 0] * 4 + [3, 0] * 4 + [6, 0] * 4
     assert [row["wrong_labels"] for row in found if row["split"] == "dev"] == [0, 0.15, 0.3]
-    assert claims.read_groups(Path("out"))[2].title.endswith(", 30% wrong labels")
+    assert ", 30% wrong labels\n" in claims.page(Path("out"))
 
 
 def test_a_larger_share_of_wrong_labels_adds_to_a_smaller():
@@ -112,13 +113,54 @@ def test_wans_grid_matches_steps_or_questions(run_tables):
     assert (bert["system"], bert["settings"]["head"]) == ("bert", "cls")
 
 
-def test_a_grid_can_cap_its_target_alone(run_tables, monkeypatch):
-    monkeypatch.setitem(
-        grids.PRESETS, "albert", [replace(grids.PRESETS["albert"][1], target_train=4)]
-    )
-    found = run_tables("dream", "--preset=albert", "--epochs=1", "--seeds=1")
-    assert [row["train"] for row in found] == [{"dream": 4}] + [{"dream": 4, "race": 16}] * 2
-    assert [row["steps"] for row in found] == [1, 5, 5]
+def test_five_folds_score_every_question_once_and_never_train_on_its_passage(
+    run_tables, monkeypatch
+):
+    for split, numbers in {"train": range(40), "dev": range(40, 50)}.items():
+        asked = zip(numbers, colour_rows(50, 0))
+        write_jsonl(
+            Path(f"data/multirc/{split}.jsonl"),
+            (r | {"passage": f"{i // 2} a.", "id": i} for i, r in asked),
+        )
+    scored, fit = [], train.fit
+
+    def spy(s, reader, tasks, hardware, watcher, **more):
+        trained, dev = (
+            {e.question.id // 2 for e in x} for x in (tasks.all_train, tasks.scored["dev"])
+        )
+        assert len(trained) == 20 and len(trained | dev) == 25
+        if watcher.system == "teacher":
+            scored.extend(dev)
+        return fit(s, reader, tasks, hardware, watcher, **more)
+
+    monkeypatch.setattr(train, "fit", spy)
+    flags = ["--preset=minilm", "--wrong-labels=0", "--max-train=0", "--steps=1"]
+    found = run_tables("multirc", *flags, "--systems", "distilled", "control")
+    assert sorted(scored) == list(range(25)) and [row["fold"] for row in found[::2]] == [
+        1,
+        2,
+        3,
+        4,
+        5,
+    ]
+    assert "| Distillation beats the control |" in claims.page(Path("out"))
+
+
+@pytest.mark.parametrize("splits", [1, 2])
+@pytest.mark.parametrize("luck", [0, 0.05])
+def test_the_out_of_fold_interval_covers_the_truth(splits, luck):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        taste = rng.normal(0, 0.2, (100, 4)) + rng.normal(0, 0.1, (100, 1))
+        runs = {
+            seed: list(
+                taste[rows.fold_of(seed, 100)] + rng.normal(0, 0.2, (20, 4)) + rng.normal(0, luck)
+            )
+            for seed in range(1, 5 * splits + 1)
+        }
+        gain = rows.out_of_fold(runs)
+        covered.append(gain.low < 0 < gain.high and gain.high - gain.low < 0.3)
+    assert np.mean(covered) > 0.89
 
 
 def test_dream_has_rows_for_dev_and_test_and_another_head_has_its_own_table(run_tables, run_train):
@@ -130,21 +172,17 @@ def test_dream_has_rows_for_dev_and_test_and_another_head_has_its_own_table(run_
     run = run_train(*found[-1]["grid"].split(), *SMALL, "--seed=1")
     for row in found[-2:]:
         assert row["accuracy"] == results(run)["accuracy"]["multitask"][row["split"]]
-    assert claims.read_groups(Path("out"))[1].title.endswith(", one-pass")
+    assert len(claims.read_groups(Path("out/dream.jsonl"))) == 2
     assert [row["split"] for row in run_tables("fever", "--systems=student", "--seeds=1")] == [
         "test"
     ]
 
 
-def test_dev_and_test_are_joined_in_proportion_to_their_sizes(tmp_path):
-    run = dict(format_version=3, system="s", seed=1, data="d", grid="", train={}, settings={})
-    dev = dict(split="dev", n=3, accuracy=1 / 3, correct="10 0", questions="a", floors={"f": 0})
-    test = dict(split="test", n=1, accuracy=1, correct="1", questions="b", floors={"f": 1})
-    file = write_jsonl(tmp_path / "d.jsonl", [run | test, run | dev, run | dev | {"seed": 2}])
-    both, alone = rows.runs(file)
-    assert (both["n"], both["accuracy"], both["floors"]) == (4, 0.5, {"f": 0.25})
-    assert (both["correct"], both["by_split"]) == ("10 0 1", [1 / 3, 1])
-    assert alone["questions"] != both["questions"]
+def test_dev_and_test_are_joined_in_proportion_to_their_sizes():
+    dev = dict(seed=1, split="dev", n=3, accuracy=1 / 3, correct="10 0", questions="a")
+    test = dict(seed=1, split="test", n=1, accuracy=1, correct="1", questions="b")
+    wrong = [test | {"correct": "0"}, dev | {"correct": "00 0"}]
+    assert claims.accuracy([dev, test]) == "50.0" and rows.compare([dev, test], wrong).mean == 0.5
 
 
 def test_the_improved_system_is_train_pys_and_its_command_makes_it_again(run_tables, run_train):
@@ -170,8 +208,7 @@ def test_three_seeds_give_a_verdict_and_other_flags_other_rows(run_tables):
     assert len(run_tables("multirc", "--systems=student", "--seeds=1", "--steps=2")) == 7
     lines = Path("out/tables.md").read_text(encoding="utf-8").splitlines()
     [found] = [line for line in lines if line.startswith("| The teacher beats the student |")]
-    assert " to " in found and any(line.endswith("variant 2") for line in lines)
-    assert sum(line.endswith("| too few seeds |") for line in lines) == len(claims.CLAIMS) - 1
+    assert " to " in found and sum(line.startswith("## ") for line in lines) == 2
 
 
 def test_a_stopped_grid_goes_on_where_it_was(run_tables, signal_at_step):
@@ -190,16 +227,14 @@ def test_a_stopped_grid_goes_on_where_it_was(run_tables, signal_at_step):
 @pytest.mark.parametrize(
     "flags, message",
     [
-        (["--preset=paper"], "reco: no such folder"),
-        (["--results=bad"], r"babi10.jsonl, line 2: not a JSON object"),
-        (["--results=short"], r"line 1: seed is missing"),
+        (["--preset=paper", "--grids=reco"], "reco: no such folder; download ReCO"),
+        (["--results=bad"], "multirc.jsonl: has a line that is not JSON"),
     ],
 )
 def test_bad_input_is_one_line(flags, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_jsonl(Path("short/babi10.jsonl"), [{"format_version": 1, "system": "a"}])
     Path("bad").mkdir()
-    Path("bad/babi10.jsonl").write_text('\n{"system": ')
+    Path("bad/multirc.jsonl").write_text('{"system": ')
     with pytest.raises(SystemExit, match=message):
         tables.main(["--results=out", *flags])
 
@@ -211,41 +246,27 @@ def test_a_passage_is_one_draw_even_if_its_questions_lie_apart():
 def test_rows_are_paired_by_seed_and_only_on_the_same_questions():
     def runs(marks, seeds, questions="q"):
         return [
-            dict(system="s", data="d", seed=s, questions=questions, correct=marks) for s in seeds
+            dict(system="s", split="d", seed=s, questions=questions, correct=marks) for s in seeds
         ]
 
     assert rows.compare(runs("11 1 0", [1, 2, 3, 4]), runs("01 1 0", [4, 3, 2])).mean == 0.25
     assert rows.compare(runs("11 1 0", [1, 2, 3]), runs("01 1 0", [4])) is None
-    with pytest.raises(InputError, match="same questions"):
+    with pytest.raises(InputError, match="other questions"):
         rows.compare(runs("1 0", [1, 2, 3]), runs("1 0", [1, 2, 3], "other"))
 
 
 @pytest.mark.parametrize(
-    "seeds, outcome", [(1, "too few seeds"), (2, "too few seeds"), (3, "holds")]
-)
-def test_fewer_than_three_shared_seeds_give_an_interval_but_no_verdict(seeds, outcome):
-    def runs(marks, count):
-        return [dict(seed=seed, questions="q", correct=marks) for seed in range(count)]
-
-    group = claims.Group("", "", None, dict(teacher=runs("1 1", 5), student=runs("0 0", seeds)))
-    assert claims.judge(claims.CLAIMS[0], group).outcome == outcome
-
-
-@pytest.mark.parametrize(
-    "claim, low, high, verdict",
+    "seeds, low, high, verdict",
     [
-        (claims.gain_of(2.6), 0.01, 0.2, "holds"),
-        (claims.gain_of(2.6), -0.01, 0.2, "cannot tell"),
-        (claims.gain_of(0), 0, 0, "cannot tell"),
-        (claims.gain_of(2.6), -0.02, 0.02, "does not hold"),
-        (claims.gain_of(2.6), -0.2, -0.01, "does not hold"),
-        (claims.less_than(2.6), -0.2, 0.02, "holds"),
-        (claims.less_than(2.6), 0.01, 0.2, "cannot tell"),
-        (claims.less_than(2.6), 0.03, 0.2, "does not hold"),
+        (3, 0.01, 0.2, "holds"),
+        (2, 0.01, 0.2, "cannot tell"),
+        (3, -0.01, 0.2, "cannot tell"),
+        (3, -0.02, 0.02, "does not hold"),
+        (3, -0.2, -0.01, "does not hold"),
     ],
 )
-def test_verdicts(claim, low, high, verdict):
-    assert claim(Interval((low + high) / 2, low, high)) == verdict
+def test_verdicts_on_a_published_gain(seeds, low, high, verdict):
+    assert Interval((low + high) / 2, low, high, seeds).verdict(claimed=0.026) == verdict
 
 
 def test_the_committed_tables_are_those_of_the_committed_rows():
@@ -253,8 +274,6 @@ def test_the_committed_tables_are_those_of_the_committed_rows():
     assert (folder / "tables.md").read_text(encoding="utf-8") == claims.page(folder)
 
 
-def test_the_pictures_have_every_claim_and_every_share_of_wrong_labels():
-    groups = claims.read_groups(Path(tables.__file__).parent / "results")
-    drawn = claims.picture(claims.verdicts(groups)).decode()
-    assert all(claim.text in drawn for claim in claims.CLAIMS)
+def test_the_picture_has_every_share_of_wrong_labels():
+    groups = claims.read_groups(Path(tables.__file__).parent / "results/babi10.jsonl")
     assert all(share in claims.labels_picture(groups) for share in (b"15%", b"30%"))

@@ -4,9 +4,9 @@ from statistics import fmean
 
 import pytest
 
-from nanomrc.text.sentences import sentences
 from nanomrc.sets import toy
 from nanomrc.show import scores
+from nanomrc.text.sentences import sentences
 
 every_set = pytest.mark.parametrize("name", toy.SETS)
 

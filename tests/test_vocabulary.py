@@ -71,3 +71,17 @@ def test_a_sentencepiece_model_cut_anywhere_is_refused(tiny, tmp_path):
         (tmp_path / "spiece.model").write_bytes(content[:size])
         with pytest.raises(InputError, match="spiece.model"):
             tokenizer.load(tmp_path)
+
+
+@pytest.mark.download
+@pytest.mark.parametrize("with_model", [True, False])
+def test_albert_may_list_its_own_whole_pieces_as_added_tokens(tmp_path, with_model):
+    """As version 4.57 of transformers does, when it converts the tokenizer."""
+    transformers.AutoTokenizer.from_pretrained(REAL_MODEL).save_pretrained(tmp_path)
+    whole, real = files.read_json(tmp_path / "tokenizer.json"), tokenizer.load(REAL_MODEL)
+    whole["added_tokens"] += [{"content": piece} for piece in '()"-.–£€']
+    files.write_json(tmp_path / "tokenizer.json", whole)
+    if with_model:
+        real.save(tmp_path)
+    texts = ["(a-b) £5.50–€6", *random_texts(100)]
+    assert [*map(tokenizer.load(tmp_path).encode, texts)] == [*map(real.encode, texts)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from nanomrc.question import Question
 from nanomrc.sets.sources import Corpus, joined
-from nanomrc.sets.splits import Chooser, hold_out
+from nanomrc.sets.splits import Chooser, hold_out, is_crowded
 from nanomrc.text.sentences import folded
 
 
@@ -42,7 +42,7 @@ def choose(
         return [before_version_4(corpus, chooser, seed) for corpus in sets]
     # Version 4 took any set in a public layout for a public one. Its fingerprint tells which.
     sets = joined(sets)
-    guesses = [[c.official] if c.official or "all" in c.splits else [False, True] for c in sets]
+    guesses = [[c.official] if c.official or "all" in c.splits else [True, False] for c in sets]
     for officials in product(*guesses):
         guessed = [replace(corpus, official=x) for corpus, x in zip(sets, officials)]
         chosen = version_4(guessed, chooser, seed, trained, record["settings"].get("other_eval"))
@@ -74,7 +74,8 @@ def version_4(
     chosen = chooser.choose(whole, seed, trained)
     for i, corpus in enumerate(chosen):
         for split, questions in corpus.splits.items():
-            if split == "train" and any(q.order for q in questions):  # "Both A and B" too
+            if split == "train" and (any(q.order for q in questions) or is_crowded(questions)):
+                # It shuffled "Both A and B" too.
                 corpus.splits[split] = [q.shuffled(seed) for q in questions]
             elif split != "train" and i > 0 and corpus.official and chooser.given.scored is None:
                 corpus.splits[split] = chooser.sample(questions, other_eval)

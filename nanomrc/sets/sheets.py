@@ -9,7 +9,7 @@ from statistics import median
 from nanomrc.errors import InputError
 from nanomrc.question import MAX_CHARACTERS
 from nanomrc.sets.answers import ways_to_read
-from nanomrc.sets.columns import Hints, Unreadable, is_known, option_columns, plain, role_of
+from nanomrc.sets.columns import OPTION, Hints, Unreadable, is_known, option_columns, plain, role_of
 
 TITLE_LINES = 100  # how far down a sheet's header may be
 SAVE_AS = "save it as CSV or .xlsx, with a header row such as: question,A,B,C,answer"

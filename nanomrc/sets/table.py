@@ -49,7 +49,7 @@ def as_list(cell: Any) -> tuple[list, list[str]] | None:
 
 def is_prose(text: str) -> bool:
     """Whether it is more than a title."""
-    return word_count(text) > (1 if re.search(r"[.!。](?!\d)", text) else 11)
+    return word_count(text) > (0 if re.search(r"(?<!\d)[.!。]|[.!。]$", text) else 11)
 
 
 class Table:

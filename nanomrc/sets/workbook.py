@@ -8,9 +8,9 @@ from datetime import date, time
 from decimal import ROUND_HALF_UP, Decimal
 from fractions import Fraction
 from typing import Any
+from zipfile import ZipFile
 
 from openpyxl import load_workbook
-from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.utils.escape import unescape
 
@@ -19,6 +19,8 @@ from nanomrc.sets.columns import Unreadable
 warnings.filterwarnings("ignore", module="openpyxl")  # of features that it would lose in saving
 
 NUMBER = re.compile(r"([$£€¥]?)(#,##)?0(?:\.(0+))?(%?)")
+RAISED = "\ue000"  # a character of private use
+RAISED_NUMBER = re.compile(rb'"superscript"\s*/>(?:<[^>]*/>)*</rPr><t[^>]*>(?=[^<a-z]*\d)')
 TIMES = {"h:mm": "%H:%M", "h:mm:ss": "%H:%M:%S", "yyyy-mm-dd": "%Y-%m-%d"}
 TIMES |= {"h:mm am/pm": "%I:%M %p", "h:mm:ss am/pm": "%I:%M:%S %p"}
 
@@ -27,8 +29,8 @@ def shown(value: Any, form: str) -> str | None:
     """None unless the format is one of the few common ones."""
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, str | CellRichText):
-        return re.sub("\r\n?", "\n", unescape(str(value)))
+    if isinstance(value, str):
+        return re.sub("\r\n?", "\n", unescape(value))
     form = re.sub(r"\[\$(.?)-\w+\]", r"\1", form.lower())  # a currency, with its country
     bare = re.sub(r'["\\]|_.', "", form.partition(";")[0])  # after ; come negative numbers
     pattern = TIMES.get(bare.replace("hh", "h"))
@@ -54,12 +56,9 @@ def shown(value: Any, form: str) -> str | None:
 def text_of(cell: Any, formula: Any) -> str:
     if cell.value is None and formula.data_type == "f" and cell.data_type != "str":
         return Unreadable("=", f"cell {formula.coordinate} is a formula with no saved value")
-    runs = cell.value if isinstance(cell.value, CellRichText) else []
-    for run in runs:
-        is_raised = isinstance(run, TextBlock) and run.font.vertAlign == "superscript"
-        if is_raised and not run.text.strip().isalpha():  # 1st is read well enough
-            cause = f"cell {cell.coordinate} has {run.text!r} raised; write a power as in 10^3"
-            return Unreadable(str(cell.value), cause)
+    if RAISED in str(cell.value):
+        cause = f"cell {cell.coordinate} has a raised number; write a power as in 10^3"
+        return Unreadable(cell.value.replace(RAISED, "^"), cause)
     text = "" if cell.value is None else shown(cell.value, cell.number_format)
     if text is not None:
         return text.strip()
@@ -67,9 +66,18 @@ def text_of(cell: Any, formula: Any) -> str:
     return Unreadable(str(cell.value), cause)
 
 
+def with_raised_marked(content: bytes) -> io.BytesIO:
+    """As it streams, openpyxl drops a cell's formatting, so 10 with a raised 3 would be 103."""
+    marked = io.BytesIO()
+    with ZipFile(io.BytesIO(content)) as source, ZipFile(marked, "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, RAISED_NUMBER.sub(rb"\g<0>" + RAISED.encode(), source.read(name)))
+    return marked
+
+
 def read_sheets(content: bytes) -> dict[str, dict[int, dict[int, str]]]:
     """By sheet, row from 1 and column from 0. It streams, and keeps only cells that are filled."""
-    with_values = load_workbook(io.BytesIO(content), True, data_only=True, rich_text=True)
+    with_values = load_workbook(with_raised_marked(content), True, data_only=True)
     with_formulas = load_workbook(io.BytesIO(content), True)
     tables: dict[str, dict[int, dict[int, str]]] = {}
     for values, formulas in zip(with_values.worksheets, with_formulas.worksheets):

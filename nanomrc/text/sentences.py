@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 SENTENCE_END = re.compile(
     r"""(?<=[.!?]) (?<!\bMr\.) (?<!\bMrs\.) (?<!\bMs\.) (?<!\bDr\.) \s
@@ -12,7 +13,7 @@ SENTENCE_END = re.compile(
     re.VERBOSE,
 )
 STOP = re.compile(r"""(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?。！？]["'”)]?$""")
-PARAGRAPH = re.compile(r"(?m)^(?:.*\S.*\n?)+")  # lines with no empty one between them
+PARAGRAPH = re.compile(r"(?m)^(?:[^\S\n]*\S.*\n?)+")  # lines with no empty one between them
 LINE = re.compile(r"\S(?:.*\S)?")
 ITEM = re.compile(r"(?i)(?:[-*+•]|\(?(?:\d{1,3}|[a-h]|[ivx]+)[.)]|q(?:uestion)? ?\d+[.):]?)\s")
 TURN = re.compile(r"[A-Z\u3400-\u9fff][\w.'-]{0,15}(?: [A-Z\d][\w.'-]*){0,2}(?::\s|：)")  # Ben: …
@@ -28,18 +29,20 @@ def goes_on(line: str, following: str, page_width: int) -> bool:
     if STOP.search(line[-8:]) or ITEM.match(following) or TURN.match(following):
         return False
     needed = len(line) + 1 + len(following.split(maxsplit=1)[0])
+    if following[0].islower():  # few sentences begin so
+        return needed > 0.5 * max(NARROWEST_PAGE, page_width)
     # A line that is nearly full counts, since in print some letters are wider than others.
-    is_full = needed > max(NARROWEST_PAGE, 0.8 * page_width)
-    return is_full or (following[0].islower() and needed > NARROWEST_PAGE / 2)
+    return needed > max(NARROWEST_PAGE, 0.8 * page_width)
 
 
 def lines(text: str) -> Iterator[slice]:
     """Where each line is. Lines that wrapping has broken apart are one."""
+    widths = sorted(len(line) for line in LINE.findall(text))
     for paragraph in PARAGRAPH.finditer(text):
+        page_width = widths[len(widths) * 9 // 10]  # a few lines may stick out
         typed = list(LINE.finditer(text, paragraph.start(), paragraph.end()))
-        page_width = max(len(line[0]) for line in typed)
         start = typed[0].start()
-        for line, following in zip(typed, typed[1:]):
+        for line, following in pairwise(typed):
             if not goes_on(line[0], following[0], page_width):
                 yield slice(start, line.end())
                 start = following.start()
