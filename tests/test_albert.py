@@ -148,3 +148,17 @@ def test_shards_and_a_config_with_no_family_load(tmp_path, kind):
     (old / "config.json").write_text(json.dumps(config))
     assert len(list(old.glob("*.safetensors"))) > 1
     assert torch.equal(*(Albert.from_pretrained(f)(*inputs()) for f in (tmp_path / "whole", old)))
+
+
+@pytest.mark.parametrize("kind", [transformers.AlbertModel, transformers.BertModel])
+def test_dropout_falls_where_it_does_in_transformers(tmp_path, kind):
+    rates = dict(hidden_dropout_prob=0.2, attention_probs_dropout_prob=0.3)
+    theirs = reference_model(kind, **rates, attn_implementation="eager")
+    theirs.save_pretrained(tmp_path)
+    ours = Albert.from_pretrained(tmp_path).train()
+    ids, segments, mask = inputs()
+    torch.manual_seed(2)
+    got = ours(ids, segments, mask)
+    torch.manual_seed(2)
+    expected = their_states(theirs.train(), ids, segments, mask)
+    torch.testing.assert_close(got[mask.bool()], expected[mask.bool()])

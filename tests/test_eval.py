@@ -6,10 +6,11 @@ import re
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, colour_rows, read_jsonl, write_jsonl
+from conftest import CPU, MIXED, ROOT, colour_rows, new_layout, new_reader, read_jsonl, write_jsonl
 
 import eval as eval_command
 import nanomrc
+from data import Batch
 
 
 def run_eval(*flags):
@@ -247,3 +248,11 @@ def test_explain_adds_a_sentence_and_the_answer_without_the_passage(run, tmp_pat
     run_eval(run, "--data", tmp_path / "quiz.csv")
     blind = ["AB"[json.loads(line)["prediction"]] for line in capsys.readouterr().out.splitlines()]
     assert [row["without passage"] for row in sheet] == blind
+
+
+def test_the_probabilities_are_the_softmax_of_the_logits(tiny, tok):
+    reader = new_reader(tiny, "opt")
+    example = new_layout(tok, "opt", 128)(MIXED[1])
+    odds = reader(Batch([example], CPU))[0][0].exp()
+    [found] = eval_command.predict(reader, [example], CPU).probabilities
+    assert found == pytest.approx((odds / odds.sum()).tolist())

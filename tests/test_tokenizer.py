@@ -60,3 +60,8 @@ def test_real_ids_match_transformers():
 def test_real_ids_match_transformers_on_a_whole_dev_split(name):
     questions = sources.load(str(REAL_DATA / name), ["dev"]).splits["dev"]
     assert_same_ids(list({text for q in questions for text in [q.passage, q.question, *q.options]}))
+
+
+def test_each_special_id_is_its_own_token(tok):
+    ids = tok.cls_id, tok.sep_id, tok.opt_id, tok.unk_id
+    assert [tok.piece(token) for token in ids] == ["[CLS]", "[SEP]", "[MASK]", "<unk>"]

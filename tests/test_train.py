@@ -105,7 +105,7 @@ def test_fit_is_the_textbook_loop_and_needs_no_folder(tiny, tok, colours, tmp_pa
         optimizer.step()
     s = train.Settings(epochs=3, batch_size=12, lr=1e-2, weight_decay=0.5)
     train.fit(s, reader, tasks, replace(CPU, micro_tokens=100))
-    for name in ("classifier.weight", "encoder.layers.0.ffn_in.weight", "encoder.projection.bias"):
+    for name in ("classifier.weight", "encoder.projection.bias", "encoder.embedding_norm.weight"):
         found, wanted = (r.get_parameter(name) for r in (reader, expected))
         torch.testing.assert_close(found, wanted, atol=1e-3, rtol=0)
     assert not list(tmp_path.iterdir())
