@@ -50,6 +50,7 @@ def test_the_reader_gets_the_words_that_a_person_sees(name, expected):
     [
         ("a.md", "Tarn**wick** has 10<sup>3</sup> <i>figs</i>", "Tarnwick has 10^3 figs"),
         ("a.md", "A **mill**{: data-type='term'} turns.\n{: #p1}", "A mill turns."),
+        ("a.md", '<div>\n<div markdown="1">\nIt is \\_, *so*.\n</div>\n</div>', "It is _, so."),
         ("a.md", "W: Hello\nM: If x < 3, go.", "W: Hello M: If x < 3, go."),
         ("a.html", "<ul><li>a<ul><li>b<ul><li>c</ul></ul></ul>", "- a - b - c"),
         ("a.txt", "a <i> b, well-known and well-\nknown", "a <i> b, well-known and well-known"),

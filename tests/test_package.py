@@ -64,6 +64,7 @@ def test_the_wheel_works_beside_a_users_own_data_model_and_train(tiny, tmp_path)
     with zipfile.ZipFile(*source.glob("dist/*.whl")) as wheel:
         wheel.extractall(site)
     names = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
+    assert not list(site.rglob("*.npz"))  # reader/ has terms of its own
     assert names == {"nanomrc", "albert.py", "tokenizer.py", "distill.py"}
     assert next(site.glob("*/top_level.txt")).read_text().split() == sorted(
         n.removesuffix(".py") for n in names
@@ -76,22 +77,25 @@ def test_the_wheel_works_beside_a_users_own_data_model_and_train(tiny, tmp_path)
     subprocess.run([sys.executable, "-c", USERS_PROGRAM, tiny], cwd=home, env=env, check=True)
 
 
-def test_the_docs_new_head_and_new_loss_are_one_edit_each(tiny, colours, tmp_path):
-    """The two blocks of "Try your own idea", pasted into a copy of the clone."""
+def test_the_docs_new_head_loss_and_layout_work_as_written(tiny, colours, tmp_path):
+    """The blocks of "Try your own idea", pasted into a copy of the clone."""
     clone = shutil.copytree(ROOT / "nanomrc", tmp_path / "nanomrc").parent
     for name in EIGHT:
         shutil.copy(ROOT / f"{name}.py", clone)
     for words in ("init", "add .", "-c user.name=a -c user.email=a@example.com commit -m a"):
         subprocess.run(["git", *words.split()], cwd=clone, check=True, capture_output=True)
     page = (ROOT / "docs" / "idea.md").read_text("utf-8")
-    head, loss = re.findall("```python\n(.*?)```", page, re.DOTALL)
+    head, loss, layout = re.findall("```python\n(.*?)```", page, re.DOTALL)
     with (clone / "model.py").open("a", encoding="utf-8") as file:
-        file.write(head)
+        file.write(head + re.search(r'`(HEADS\["question-first"\].*?)`', page)[1])
+    with (clone / "data.py").open("a", encoding="utf-8") as file:
+        file.write(layout)
     source, end = (clone / "train.py").read_text("utf-8"), "    return terms\n"
     (clone / "train.py").write_text(source.replace(end, indent(loss, "    ") + end), "utf-8")
 
     flags = [f"--model={tiny}", f"--data={colours}", "--steps=2", "--head=max", "--precision=bf16"]
     program = f"import train, eval; train.main({[*flags, '--out=run']}); "
+    program += f"train.main({[*flags, '--head=question-first', '--out=other']}); "
     program += "eval.main(['run', '--question=b', '--options', 'c', 'd', '--precision=bf16'])"
     env = os.environ | {"PYTHONPATH": "", "OMP_NUM_THREADS": "1"}
     assert "Answer:" in subprocess.check_output(

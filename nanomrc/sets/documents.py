@@ -19,7 +19,6 @@ SAVE_AS = {
     (".ipynb",): "export it as Markdown or HTML",
     (".doc", ".rtf", ".odt", ".pages", ".epub", ".pptx", ".tex"): "save it as .docx, .pdf or .txt",
 }
-FRONT_MATTER = re.compile(r"(?s)\A---[ \t]*\n[\w-]+:.*?\n(?:---|\.\.\.)[ \t]*\n")
 BROKEN_WORD = re.compile(r"\b([^\W\d]+)[-‐\xad][ \t]*\n[ \t]*([^\W\d]+)")
 
 logging.getLogger("pypdf").setLevel(logging.ERROR)  # or it prints each oddity that it gets past
@@ -38,9 +37,15 @@ def from_html(html: str) -> str:
 
 
 def from_markdown(text: str) -> str:
-    from markdown import markdown
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.deflist import deflist_plugin
+    from mdit_py_plugins.front_matter import front_matter_plugin
 
-    return from_html(markdown(FRONT_MATTER.sub("", text), extensions=["extra", "nl2br"]))
+    # Jekyll's dialect has {: attributes}, and has Markdown on the line after a <div>.
+    text = re.sub(r"\{:[^{}\n]*\}", "", text)
+    text = re.sub(r"(?m)^ *</?div\b[^<>]*> *$", "\\g<0>\n", text)
+    parser = MarkdownIt("commonmark", {"breaks": True}).enable(["table", "strikethrough"])
+    return from_html(parser.use(front_matter_plugin).use(deflist_plugin).render(text))
 
 
 def from_pdf(path: Path) -> str:

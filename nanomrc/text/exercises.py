@@ -31,13 +31,15 @@ KEY = re.compile(rf"{NUMBER}(?:{LETTER}.*|[a-h]$)|(?:answers|answer key): .*")
 ANSWER = re.compile(r"(?:correct )?(?:answer|key)\b.{0,200}|\(?[a-h][.)]?")
 SHORT, LONG = 200, 500  # characters: the longest option, and the longest item of a list
 
+OPTIONS = "(?:L{2,}|R)A?"
 PATTERNS = [
     "W",
     "K",
-    "[QC](?:L{2,}|R)A?",  # a question with its lettered options
-    "[QC]{2,}",  # questions that nobody answers
+    # A question with lettered options. Beside it, a numbered line with options is one too.
+    f"(?:N{OPTIONS})*Q{OPTIONS}(?:[QN]{OPTIONS})*",
+    "Q{2,}",  # questions that nobody answers
     # What follows a heading, after its instructions. A question may have lines under it.
-    "H[s.]{0,2}(?:[QC][NLOs.]{1,6}(?=[QCH])|[QCNLOARWK])+",
+    "H[s.]{0,2}(?:Q[NLAs.]{1,6}(?=[QH])|[QNLARWK])+",
 ]
 
 
@@ -53,7 +55,7 @@ def kind_of(line: str) -> str:
         return "."  # prose
     is_item = bool(ITEM.match(line))
     is_speech = bool(TURN.match(line)) and not is_item
-    if ASKS.search(text) and not is_speech and (is_item or len(sentences(line)) == 1):
+    if ASKS.search(text) and not is_speech and (is_item or len(sentences(line)) < 3):
         return "Q"  # a question
     if ORDERS.match(text):
         return "Q"
