@@ -8,6 +8,8 @@ from typing import Any
 
 from nanomrc.errors import InputError
 from nanomrc.question import Question
+from nanomrc.sets.columns import plain
+from nanomrc.sets.table import Table, agreed
 from nanomrc.text.sentences import folded
 
 LETTER = re.compile(r"(?i)(?:option |choice )?\(?([a-z])[).:]?")  # B, b, (B), B. and Option B
@@ -15,15 +17,6 @@ LETTERED = re.compile(r"(?is)\s*\(?([a-z])(?:\)|[.:]\s|、)\s*(\S.*)")  # B. par
 NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
 TRUTHS = dict.fromkeys("ty1", ("true", "yes")) | dict.fromkeys("fn0", ("false", "no"))
 WAYS: dict[str, list[Any]] = {"number": [0, 1, "text"], "letter": ["A", "text"]}
-
-
-def agreed(readings: dict[str, list], places: list[str], what: str) -> list:
-    """The one thing that these readings give. Each is named by the flag that chooses it."""
-    for place, *found in zip(places, *readings.values()):
-        if any(other != found[0] for other in found):
-            both = ", but ".join(f"{x!r:.60} with {flag}" for flag, x in zip(readings, found))
-            raise InputError(f"{place}: {what} is {both}; add the flag that is right")
-    return next(iter(readings.values()))
 
 
 def without_letters(options: list[str]) -> list[str]:
@@ -146,3 +139,48 @@ def check_not_an_option(keys: list[Key]) -> None:
         f"{q.where}: the answer {value!r} may be an option's number (say so with --answers-from), "
         f"or the right option itself, if {q.options} are the wrong ones (then add it to them)"
     )
+
+
+def key_of(value: Any, q: Question, labels: list[str], table: Table) -> Key:
+    text = str(value).strip()
+    heading = re.fullmatch(r"(?:option|choice|answer)(\d\d?)", plain(text))  # Option 2
+    if text in labels:
+        return Key(q, value, {"A": labels.index(text)})
+    if heading and text not in q.options:
+        place = int(heading[1]) - (0 if "0" in table.lettered else 1)
+        return Key(q, value, {"A": place} if place in range(len(q.options)) else {})
+    if type(value) is int and not table.lettered:  # beside a list it is a position, never "true"
+        return Key(q, value, ways_to_read(text, q.options, truths={}))
+    return Key(q, value, ways_to_read(text, q.options))
+
+
+def read_keys(table: Table, asked: dict, labels: dict, settled: set) -> dict[str, Question]:
+    """Those `asked` that have a key, with their answers. All of these dicts are by row."""
+    columns: dict[str, list[Key]] = {}
+    for name in table.named_for("answer"):
+        for row, value in zip(table.rows, table.column(name)):
+            q = asked.get(row.where)
+            is_hidden = (name, str(value)) == ("label", "-1")  # as in a public test split
+            if q and q.options and str(value).strip() and not is_hidden:
+                columns.setdefault(name, []).append(key_of(value, q, labels[row.where], table))
+    answered: dict[str, Question] = {}
+    texts = {}
+    for name in sorted(columns, key=lambda name: columns[name][0].kind == "number"):
+        keys = columns[name]
+        holds_answers = 2 * sum(bool(key.ways) for key in keys) >= len(keys)
+        so_far = [answered.get(key.q.where, key.q).answer for key in keys]
+        if not holds_answers or all(i in key.ways.values() for i, key in zip(so_far, keys)):
+            continue  # it holds something else, or only repeats another column
+        heading = next(iter(table.lettered), "own" if name == "answer" else "")
+        is_vague = name in ("answer", "correct", "correctanswer", "solution")
+        if heading.isdigit() and is_vague and table.hints.answers_from is None:
+            check_not_an_option(keys)
+        read = read_column(keys, table.hints.answers_from, heading, settled)
+        answered = {q.where: q for q in read}
+        rights = {q.where: q.options[q.answer] for q in read if q.answer is not None}
+        texts[name] = [rights.get(row.where, "") for row in table.rows]
+    if columns and not texts:
+        keys = next(iter(columns.values()))
+        raise InputError(next(key.problem for key in keys if not key.ways))
+    table.use("answer", texts)
+    return answered

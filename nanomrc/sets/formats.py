@@ -12,6 +12,7 @@ from nanomrc.files import decode
 from nanomrc.question import Question, problems, unreadable
 from nanomrc.sets import public, sheets
 from nanomrc.sets.columns import Hints
+from nanomrc.sets.rows import questions_of
 from nanomrc.sets.sheets import SAVE_AS
 from nanomrc.sets.table import Row, Table
 
@@ -35,7 +36,7 @@ def parse(content: bytes, file: str, hints: Hints, settled: set) -> list[Questio
             found[where] = from_public_layout(record, where, name)
     if rows:
         try:
-            found |= {q.where: [q] for q in Table(rows, file, hints, above).questions(settled)}
+            found |= {q.where: [q] for q in questions_of(Table(rows, file, hints, above), settled)}
         except MISSHAPEN as error:
             raise explained(error, file) from error
     questions = [q for some in found.values() for q in some]
