@@ -131,6 +131,8 @@ PRINTED = {
     "bulleted, with another": "\n".join(["Who?", "- a", "- b", "- c", WHY.question])
     + "".join(f"\n- {option}" for option in OPTIONS),
     "a stem": "\n".join(["1. The people of Tarnwick moved their mill because", *OPTIONS]),
+    "in a table": " | ".join([WHY.question, *OPTIONS]),
+    "with lines to fill": f"Q: {WHY.question}\nAnswer: _____\nQ: Who?\nAnswer: _____",
     "worksheet": f"1. {WHY.question}\n________\n{OTHER}",
     "under a heading": "Review Questions\n\n1. Explain why the people of Tarnwick moved.",
     "answer key": f"Answer key\n1. {OPTIONS[0]}\n2. The sailors",
@@ -157,6 +159,8 @@ def test_a_copy_of_the_question_is_not_evidence(kind, order):
         "What should I bring?\n- a towel\n- a hat\n- a map",
         "W: Why did they move?\nM: Why do you ask?\nW: Can't I?",
         f"Causes\n1. Drought\na. {OPTIONS[0]}\nb. The wells failed",
+        "44 B.C. was a dry year.\n\n9 a.m. is when it opens.",
+        "Why? There were two reasons: a) the river and b) the tax.",
         "Exercise and health\n- It helps the heart\n- It lifts the mood",
     ],
 )

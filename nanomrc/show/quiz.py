@@ -66,10 +66,8 @@ def show(
     saved: bool,
 ) -> None:
     counted = counts_in_score(answers)
-    new_rows = {(q.where, q.id) for q in new}
-    scored = answers.only(
-        [x and (q.where, q.id) in new_rows for x, q in zip(counted, answers.questions)]
-    )
+    new_rows = {q.where for q in new}
+    scored = answers.only([x and q.where in new_rows for x, q in zip(counted, answers.questions)])
 
     lacks_keys = any(q.answer is None and not q.problem for q in answers.questions)
     is_only_record = not saved and (lacks_keys or not scored.questions)

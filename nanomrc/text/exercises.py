@@ -11,7 +11,7 @@ from functools import lru_cache
 from nanomrc.question import Question
 from nanomrc.text.sentences import ITEM, TURN, WORD, lines, plainly, sentences
 
-NUMBER = r"(?:(?:q|question)? ?\(?\d+[.):]?\s*)"
+NUMBER = r"(?:(?:q|question)? ?\(?\d+[.):]\s*)"
 LETTER = r"\(?[a-h][.)]"
 TITLE = r"(?:(?:chapter|section|unit|lesson|part) )?(?:[\d.]+|[a-z]\b)?[ :.-]*"
 TOPIC = r"(?:review|practice|study|discussion|comprehension|thinking|choice|quiz|test|check)"
@@ -23,13 +23,14 @@ HEADING = re.compile(
     (?: \ ?[\d.]* | \ (?:to|for|on|the)\ .{{1,40}} | \ ?[:(-].{{0,40}} )""",
     re.VERBOSE,
 )
-ASKS = re.compile(r"(?:[?？]\s*(?:[(\[].{0,20}[)\]])?|_{3}.{0,100})$")
+ASKS = re.compile(r"[?？]\s*(?:[(\[].{0,20}[)\]])?$")  # perhaps with "(2 marks)" after it
+BLANK = "___"
 ORDERS = re.compile(rf"{NUMBER}(?:explain|describe|discuss|compare|identify|define|name)\b")
-WHOLE = re.compile(r"(?:[?？]|_{3}).{0,40}?\(?\ba[.)] .{1,400}?\(?\bb[.)] ")  # with its options
 ROW_OF_OPTIONS = re.compile(r"\(?a[.)] .+ \(?b[.)] ")
-KEY = re.compile(rf"{NUMBER}(?:{LETTER}.*|[a-h]$)|(?:answers|answer key): .*")
+WHOLE = re.compile(rf"(?:[?？]|{BLANK}.{{0,60}}?) ?{ROW_OF_OPTIONS.pattern}")
+KEY = re.compile(rf"{NUMBER}(?:{LETTER}(?: .*)?|[a-h])|(?:answers|answer key): .*")
 ANSWER = re.compile(r"(?:correct )?(?:answer|key)\b.{0,200}|\(?[a-h][.)]?")
-SHORT, LONG = 200, 500  # characters: the longest option, and the longest item of a list
+SHORT, LONG = 200, 600  # characters: the longest option, and the longest line of an exercise
 
 OPTIONS = "(?:L{2,}|R)A?"
 PATTERNS = [
@@ -37,28 +38,26 @@ PATTERNS = [
     "K",
     # A question with lettered options. Beside it, a numbered line with options is one too.
     f"(?:N{OPTIONS})*Q{OPTIONS}(?:[QN]{OPTIONS})*",
-    "Q{2,}",  # questions that nobody answers
+    "Q{2,}|Q(?=H|$)",  # questions that nobody answers
     # What follows a heading, after its instructions. A question may have lines under it.
     "H[s.]{0,2}(?:Q[NLAs.]{1,6}(?=[QH])|[QNLARWK])+",
 ]
 
 
 def kind_of(line: str) -> str:
-    text = plainly(line[:LONG]).lstrip("#* ")
-    if len(line) < 80 and HEADING.fullmatch(text):
+    if len(line) > LONG:
+        return "."  # prose
+    text = plainly(line).lstrip("#* ")
+    if HEADING.fullmatch(text):
         return "H"  # the heading of exercises, or of their answers
     if KEY.fullmatch(text):
         return "K"  # a line of an answer key: "3. (b) the river"
     if WHOLE.search(text):
         return "W"  # a whole exercise, in one line
-    if len(line) > LONG:
-        return "."  # prose
     is_item = bool(ITEM.match(line))
-    is_speech = bool(TURN.match(line)) and not is_item
-    if ASKS.search(text) and not is_speech and (is_item or len(sentences(line)) < 3):
+    is_speech_or_prose = not is_item and (TURN.match(line) or len(sentences(line)) > 2)
+    if BLANK in text or ORDERS.match(text) or (ASKS.search(text) and not is_speech_or_prose):
         return "Q"  # a question
-    if ORDERS.match(text):
-        return "Q"
     if ANSWER.fullmatch(text):
         return "A"  # "Answer: B"
     if ROW_OF_OPTIONS.match(text):
@@ -88,9 +87,13 @@ class Chapter:
         self.kinds = "".join(kind_of(text[line]) for line in self.lines)
         self.exercises = matched(PATTERNS, self.kinds)
         self.rest = self.without(self.exercises)
-        # A line that may still be an exercise's question has two short lines after it.
-        starts = {found.start() for found in re.finditer("[QNs](?=[QNLs]{2}|R)", self.kinds)}
-        self.suspects = {i: words_of(text[self.lines[i]]) for i in starts - self.exercises}
+        # The words of each line that was kept, and that may still be a copy of some question.
+        self.suspects = {}
+        for i, line in enumerate(self.lines):
+            has_a_list_below = re.match("[QNs](?:[QNLs]{2}|R)", self.kinds[i : i + 3])
+            is_suspect = has_a_list_below or ("?" in text[line] and len(text[line]) < LONG)
+            if is_suspect and i not in self.exercises:
+                self.suspects[i] = words_of(text[line])
 
     def copies(self, q: Question) -> frozenset[int]:
         """The lines of a copy of `q` with unlettered options, and of others shaped like it."""
@@ -102,12 +105,15 @@ class Chapter:
                 following = self.lines[i + 1 : i + 1 + len(options)]
                 below = [words_of(self.text[line]) for line in following]
                 if all(any(are_alike(option, line) for line in below) for option in options):
-                    kinds[i] = "C"
-        if "C" not in kinds:
+                    kinds[i] = "C"  # a copy, with its options below it
+            if all(option - asked and option <= words for option in options):
+                if "?" in self.text[self.lines[i]] and are_alike(words, asked.union(*options)):
+                    kinds[i] = "I"  # a copy, with its options in the same line
+        if "C" not in kinds and "I" not in kinds:
             return frozenset()
         body = f"[NLs]{{{len(options)}}}A?"
         pattern = f"(?:[QN]{body})*C[QNLs]{{{len(options)}}}A?(?:[QNC]{body})*"
-        return matched([pattern], "".join(kinds))
+        return matched([pattern, "I"], "".join(kinds))
 
     def without(self, dropped: frozenset[int]) -> str:
         """Spaces take their place, so that every other character stays where it was."""

@@ -15,7 +15,7 @@ SENTENCE_END = re.compile(
 STOP = re.compile(r"""(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?。！？]["'”)]?$""")
 PARAGRAPH = re.compile(r"(?m)^(?:[^\S\n]*\S.*\n?)+")  # lines with no empty one between them
 LINE = re.compile(r"\S(?:.*\S)?")
-ITEM = re.compile(r"(?i)(?:[-*+•]|\(?(?:\d{1,3}|[a-h]|[ivx]+)[.)]|q(?:uestion)? ?\d+[.):]?)\s")
+ITEM = re.compile(r"(?i)(?:[-*+•]|\(?(?:\d{1,3}|[a-h]|[ivx]+)[.)]|q(?:uestion)? ?[\d.):]+)\s")
 TURN = re.compile(r"[A-Z\u3400-\u9fff][\w.'-]{0,15}(?: [A-Z\d][\w.'-]*){0,2}(?::\s|：)")  # Ben: …
 NARROWEST_PAGE = 30  # characters. Lines that are shorter than this were not wrapped.
 
