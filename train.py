@@ -175,16 +175,17 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ),
     ("multitask", "strong"): dict(
         data=["dream", "race"],  # Wan's two sets
-        head="shared",  # RACE asks three or four questions on each passage
-        public_train=35_000,  # all of DREAM, and RACE's shortest passages
+        head="one-pass",
+        public_train=6400,  # all of DREAM, and as much of RACE: its shortest passages
         prefer_passage=80,
-        public_eval=0,
-        batch_size=32,  # that is about ten passages
-        lr=2.5e-5,
+        public_eval=2100,  # all of DREAM's dev and test
+        batch_size=16,
+        epochs=2,
+        lr=2e-5,
         dropout=0.0,
         head_boost=10.0,
         zero_classifier=True,
-        eval_every=450,
+        eval_every=2000,  # only at the end
     ),
     ("multitask", "paper"): dict(  # Wan, section 3
         model="albert/albert-xxlarge-v2",
