@@ -23,7 +23,6 @@ from tokenizer import Tokenizer
 
 Ids = list[int]
 NARROWEST_WINDOW = 224  # tokens: a paragraph or two
-MOST_IN_A_ROW = 16  # questions. Attention's cost grows with the square of a row's length.
 
 
 @dataclass
@@ -34,7 +33,23 @@ class Sequence:
     second_segment: int  # the place at which segment 1 begins
     passage: range  # the passage's places
     branches: list[range] = field(default_factory=list)  # options that stand side by side
-    shared: int = 0  # so many tokens at its start can serve other questions too
+
+    def segments(self) -> ndarray:
+        return np.arange(len(self.ids)) >= self.second_segment
+
+    def positions(self) -> ndarray:
+        """0, 1, 2, …, except that every branch begins where the first does."""
+        positions = np.arange(len(self.ids))
+        for branch in self.branches:
+            positions[branch] = self.branches[0].start + np.arange(len(branch))
+        return positions
+
+    def branch_numbers(self) -> ndarray:
+        """1, 2, … for the tokens of each branch, and 0 for the others."""
+        numbers = np.zeros(len(self.ids), int)
+        for number, branch in enumerate(self.branches, 1):
+            numbers[branch] = number
+        return numbers
 
 
 @dataclass(eq=False)
@@ -49,6 +64,10 @@ class Example:
     @property
     def length(self) -> int:
         return max(len(sequence.ids) for sequence in self.sequences)
+
+    @property
+    def tokens(self) -> int:
+        return sum(len(sequence.ids) for sequence in self.sequences)
 
     @property
     def passage_ids(self) -> ndarray:
@@ -150,7 +169,7 @@ class OptionsTogether(Layout):
         return Example(q, [sequence], opt_places)
 
 
-# ---- Ours, which read fewer tokens
+# ---- Ours, which reads fewer tokens
 
 
 class OptionsSideBySide(Layout):
@@ -161,8 +180,6 @@ class OptionsSideBySide(Layout):
 
     Every option starts at the same position and is hidden from the others, so none comes first.
     """
-
-    shares_passage = False
 
     def arrange(self, q: Question, passage: Ids, question: Ids, options: list[Ids]) -> Example:
         CLS, SEP = self.tokenizer.cls_id, self.tokenizer.sep_id
@@ -175,36 +192,24 @@ class OptionsSideBySide(Layout):
             ids += [*option, SEP]
             branches.append(branch)
             queries.append([*question_places, *branch[:-1]])
-        shared = start if self.shares_passage else 0
-        sequence = Sequence(np.array(ids, np.int32), start, range(1, start - 1), branches, shared)
+        sequence = Sequence(np.array(ids, np.int32), start, range(1, start - 1), branches)
         return Example(q, [sequence], queries)
 
 
-class QuestionsSideBySide(OptionsSideBySide):
-    """One step further: the passage reads only itself, so one pass serves all of its questions."""
+def who_reads_whom(branches: Tensor) -> Tensor:
+    """The mask (…, T, T), from each token's branch number (…, T). With the options a1 and a2:
 
-    shares_passage = True
+                        passage  question  a1  a2
+        passage reads      ■        ■      ■   ■
+        question reads     ■        ■      ■   ■
+        a1 reads           ■        ■      ■   ·
+        a2 reads           ■        ■      ·   ■
 
-
-def who_reads_whom(questions: Tensor, options: Tensor) -> Tensor:
-    """The mask (…, T, T) of a row, from each token's question and option (…, T), or 0 for none.
-
-                        passage  q1  a1  a2  q2  b1  b2
-        passage reads      ■     ·   ·   ·   ·   ·   ·
-        q1                 ■     ■   ■   ■   ·   ·   ·
-          a1               ■     ■   ■   ·   ·   ·   ·
-          a2               ■     ■   ·   ■   ·   ·   ·
-        q2                 ■     ·   ·   ·   ■   ■   ■
-          b1               ■     ·   ·   ·   ■   ■   ·
-          b2               ■     ·   ·   ·   ■   ·   ■
-
-    A passage that is not shared counts as part of its one question, and so reads all of it.
+    So the only thing that a token cannot read is a rival option.
     """
-    my_question, its_question = questions[..., :, None], questions[..., None, :]
-    my_option, its_option = options[..., :, None], options[..., None, :]
-    other_question = (its_question > 0) & (its_question != my_question)
-    other_option = (its_option > 0) & (my_option > 0) & (its_option != my_option)
-    return ~(other_question | other_option)
+    mine, its = branches[..., :, None], branches[..., None, :]
+    is_rival = (mine > 0) & (its > 0) & (mine != its)
+    return ~is_rival
 
 
 # ---- For readers that `transformers` trained
@@ -238,47 +243,6 @@ class OneText(Layout):
 # ---- Batches
 
 
-def by_passage(examples: list[Example]) -> list[list[Example]]:
-    """The examples, in groups that can share a passage. In the other layouts each is alone."""
-    groups: dict[object, list[Example]] = {}
-    for place, example in enumerate(examples):
-        sequence = example.sequences[0]
-        passage = sequence.ids[: sequence.shared].tobytes()
-        key = (passage, len(example.options)) if passage else place
-        groups.setdefault(key, []).append(example)
-    return list(groups.values())
-
-
-class Row:
-    """What the encoder reads at once: a sequence, or several with their shared start only once."""
-
-    def __init__(self, sequences: list[Sequence]) -> None:
-        self.ids: list[int] = []
-        self.segments: list[int] = []
-        self.positions: list[int] = []
-        self.questions: list[int] = []  # 1, 2, … for a question's tokens, and 0 for shared ones
-        self.options: list[int] = []  # 1, 2, … for a branch's tokens, and 0 for the others
-        self.places: list[ndarray] = []  # for each sequence, where its tokens are in this row
-        shared = sequences[0].shared
-        self.add(sequences[0], range(shared), 0)
-        for question, sequence in enumerate(sequences, 1):
-            start = len(self.ids)
-            fork = sequence.branches[0].start if sequence.branches else len(sequence.ids)
-            self.add(sequence, range(shared, fork), shared, question)
-            for option, branch in enumerate(sequence.branches, 1):
-                self.add(sequence, branch, fork, question, option)
-            self.places.append(np.array([*range(shared), *range(start, len(self.ids))]))
-
-    def add(
-        self, sequence: Sequence, part: range, position: int, question: int = 0, option: int = 0
-    ) -> None:
-        self.ids += sequence.ids[part.start : part.stop].tolist()
-        self.segments += [int(place >= sequence.second_segment) for place in part]
-        self.positions += range(position, position + len(part))
-        self.questions += [question] * len(part)
-        self.options += [option] * len(part)
-
-
 def pad(rows: list, multiple: int, filler: int = -1) -> ndarray:
     """Rows of different lengths as one array, whose width is rounded up to a multiple."""
     width = multiple * math.ceil(max(map(len, rows)) / multiple)
@@ -296,34 +260,19 @@ class Batch:
         self.hardware = hardware
         send, multiple = hardware.send, hardware.length_multiple
         B, S, U = len(examples), len(examples[0].sequences), len(examples[0].options)
+        sequences = [sequence for example in examples for sequence in example.sequences]
 
-        rows: list[Row] = []
-        found_at = {}  # for each sequence, its row and its places there
-        for group in by_passage(examples):
-            for s in range(S):
-                row = Row([example.sequences[s] for example in group])
-                for example, places in zip(group, row.places):
-                    found_at[example, s] = len(rows), places
-                rows.append(row)
-
-        # For the encoder: R rows of L tokens. They are all 0 at the padding.
-        self.ids = send(pad([row.ids for row in rows], multiple, 0))  # (R, L)
-        self.segments = send(pad([row.segments for row in rows], multiple, 0))
-        self.positions = send(pad([row.positions for row in rows], multiple, 0))
-        questions = send(pad([row.questions for row in rows], multiple))
-        options = send(pad([row.options for row in rows], multiple))
-        self.mask = questions >= 0  # (R, L): which tokens are not padding
-        if examples[0].sequences[0].branches:
-            self.mask = self.mask[:, None] & who_reads_whom(questions, options)  # (R, L, L)
-
-        # To give each question its own states back: where its tokens are among the R·L.
-        L = self.ids.shape[1]
-        found = [found_at[example, s] for example in examples for s in range(S)]
-        tokens = pad([row * L + places for row, places in found], multiple)
-        self.tokens = send(tokens.reshape(B, S, -1))  # (B, S, T)
+        # For the encoder, which takes the B·S sequences as one batch. All are 0 at the padding.
+        self.ids = send(pad([s.ids for s in sequences], multiple, 0))  # (B·S, T)
+        self.segments = send(pad([s.segments() for s in sequences], multiple, 0))
+        self.positions = send(pad([s.positions() for s in sequences], multiple, 0))
+        branches = send(pad([s.branch_numbers() for s in sequences], multiple))
+        self.mask = branches >= 0  # (B·S, T): which tokens are not padding
+        if sequences[0].branches:
+            self.mask = self.mask[:, None] & who_reads_whom(branches)  # (B·S, T, T)
 
         # For the head, places to read, padded with -1. [CLS] stands in for an empty text.
-        passages = [sequence.passage or [0] for e in examples for sequence in e.sequences]
+        passages = [sequence.passage or [0] for sequence in sequences]
         queries = [places or [0] for e in examples for places in e.options]
         self.passage = send(pad(passages, multiple).reshape(B, S, -1))  # (B, S, P)
         self.options = send(pad(queries, multiple).reshape(B, U, -1))  # (B, U, Q)
@@ -333,49 +282,28 @@ class Batch:
 
 
 def count_tokens(examples: list[Example]) -> int:
-    """How many tokens the encoder reads for them, if each shared passage is read once."""
-    tokens = 0
-    for group in by_passage(examples):
-        tokens += group[0].sequences[0].shared
-        for example in group:
-            tokens += sum(len(sequence.ids) - sequence.shared for sequence in example.sequences)
-    return tokens
+    return sum(example.tokens for example in examples)
 
 
-def row_length(group: list[Example]) -> int:
-    shared = group[0].sequences[0].shared
-    return shared + sum(example.length - shared for example in group)
+def fit_together(group: list[Example], limit: int) -> bool:
+    """Whether they make one tensor of at most `limit` tokens, of which little is padding."""
+    if len(group[0].options) != len(group[-1].options):
+        return False
+    padded = len(group) * len(group[0].sequences) * group[-1].length  # the last is the longest
+    padding = padded - count_tokens(group)
+    return padded <= limit and padding <= limit / 16
 
 
 def micro_batches(examples: list[Example], hardware: Hardware) -> Iterator[list[Example]]:
     """The examples in groups that fit the memory, sorted by length so that little is padding."""
-    limit = hardware.micro_tokens
-    groups = []  # of questions that share their rows
-    for sharing in by_passage(examples):
-        group: list[Example] = []
-        for example in sharing:
-            if group and (len(group) == MOST_IN_A_ROW or row_length([*group, example]) > limit):
-                yield group  # its row is full, and the next will hold the passage again
-                group = []
-            group.append(example)
-        groups.append(group)
-    groups.sort(key=lambda group: (len(group[0].options), row_length(group)))
-
-    micro_batch: list[Example] = []
-    rows = tokens = 0
-    for group in groups:
-        padded = (rows + len(group[0].sequences)) * row_length(group)  # with this group in
-        padding = padded - tokens - count_tokens(group)
-        too_much = padded > limit or padding > limit / 16
-        if micro_batch and (too_much or len(group[0].options) != len(micro_batch[0].options)):
-            yield micro_batch
-            micro_batch = []
-            rows = tokens = 0
-        micro_batch += group
-        rows += len(group[0].sequences)
-        tokens += count_tokens(group)
-    if micro_batch:
-        yield micro_batch
+    group: list[Example] = []
+    for example in sorted(examples, key=lambda e: (len(e.options), e.length)):
+        if group and not fit_together([*group, example], hardware.micro_tokens):
+            yield group
+            group = []
+        group.append(example)
+    if group:
+        yield group
 
 
 # ---- Sampling between tasks
@@ -392,25 +320,9 @@ class Tasks:
         self.all_train = list(chain.from_iterable(self.train))
         self.scored = {}  # "dev" and "test" of the target; "race/dev" and so on
         for split, questions in scored.items():
-            if layout.reads == "passage" or all(
-                q.evidence for q in questions
-            ):  # a test may lack it
+            has_evidence = all(q.evidence for q in questions)  # a test split may lack it
+            if layout.reads == "passage" or has_evidence:
                 self.scored[split] = list(map(layout, questions))
-
-
-def cut_into_batches(task: list[Example], size: int, rng: random.Random) -> list[list[Example]]:
-    """In a random order. Questions that share a passage join the batch of the first of them."""
-    groups = []
-    for group in by_passage(task):
-        if len(group) > size:
-            rng.shuffle(group)
-        groups += [group[i : i + size] for i in range(0, len(group), size)]
-    batches: dict[int, list[Example]] = {}
-    taken = 0
-    for group in rng.sample(groups, len(groups)):
-        batches.setdefault(taken // size, []).extend(group)
-        taken += len(group)
-    return list(batches.values())
 
 
 def sample_batches(tasks: list[list[Example]], size: int, seed: str) -> Iterator[list[Example]]:
@@ -423,6 +335,7 @@ def sample_batches(tasks: list[list[Example]], size: int, seed: str) -> Iterator
         rng = random.Random(f"{seed} {epoch}")
         batches = []
         for task in tasks:
-            batches += cut_into_batches(task, size, rng)
+            shuffled = rng.sample(task, len(task))
+            batches += [shuffled[i : i + size] for i in range(0, len(task), size)]
         rng.shuffle(batches)
         yield from batches

@@ -87,9 +87,8 @@ class TrainedReader:
             raise BadRows(problems(questions))
         found = predict(self.reader, list(examples.values()), self.hardware)
         probabilities = dict(zip(examples, found.probabilities))
-        return Answers(
-            questions, [probabilities.get(i, []) for i in range(len(questions))]
-        ), examples
+        in_order = [probabilities.get(i, []) for i in range(len(questions))]
+        return Answers(questions, in_order), examples
 
     # ---- What does an answer rest on?
 

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm import tqdm
 
 import data
 import tokenizer
 from albert import Albert, Config
-from data import NARROWEST_WINDOW, Batch, Example, Layout, by_passage, micro_batches
+from data import NARROWEST_WINDOW, Batch, Example, Layout, micro_batches
 from duma import Duma
 from nanomrc import files, parallel, tensors
 from nanomrc.device import Hardware
@@ -57,10 +56,9 @@ class Reader(nn.Module):
         raise NotImplementedError
 
     def encode(self, batch: Batch) -> Tensor:
-        """Every token's state, (B, S, T, H), as if each sequence had been encoded alone."""
-        rows = self.encoder(batch.ids, batch.segments, batch.mask, batch.positions)  # (R, L, H)
-        states = F.embedding(batch.tokens.clamp(min=0), rows.flatten(0, 1))  # look each token up
-        return states * (batch.tokens >= 0)[..., None]  # zero at the padding
+        """Every token's state, (B, S, T, H)."""
+        states = self.encoder(batch.ids, batch.segments, batch.mask, batch.positions)  # (B·S, T, H)
+        return states.unflatten(0, (len(batch.examples), -1))
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Logits (B, U), and the features (B, U, F) that they come from."""
@@ -113,7 +111,6 @@ HEADS: dict[str, tuple[type[Layout], type[Reader]]] = {
     "cls": (data.OptionsApart, ClsReader),
     "opt": (data.OptionsTogether, OptReader),
     "one-pass": (data.OptionsSideBySide, DumaReader),
-    "shared": (data.QuestionsSideBySide, DumaReader),
     "cls-no-segments": (data.NoSegments, ClsReader),
     "cls-one-text": (data.OneText, ClsReader),
 }
@@ -126,7 +123,7 @@ def read(
     """Each example's logits (U,) and features (U, F), with no dropout and no gradient."""
     reader.eval()
     place = {example: i for i, example in enumerate(examples)}
-    mine = parallel.my_share(by_passage(examples))  # in one process, all of them
+    mine = parallel.my_share(examples)  # in one process, all of them
     outputs = {}
     bar = tqdm(desc=label, total=len(mine), unit="question", leave=False, disable=not label)
     with bar, hardware.autocast():

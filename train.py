@@ -20,16 +20,7 @@ from torch import Tensor, nn
 
 import model
 from albert import Config
-from data import (
-    Batch,
-    Example,
-    Layout,
-    Tasks,
-    by_passage,
-    count_tokens,
-    micro_batches,
-    sample_batches,
-)
+from data import Batch, Example, Layout, Tasks, count_tokens, micro_batches, sample_batches
 from distill import Discriminator, FrozenTeacher, afl_loss, kd_loss
 from eval import predict
 from model import HEADS, Reader
@@ -80,7 +71,7 @@ class Settings(flags.FileFlags, flags.HardwareFlags):
     head: str = flag(
         "duma",
         "duma: co-attention; cls: the [CLS] baseline; opt: the [OPT] states; one-pass: duma, with "
-        "a passage encoded once for all options; shared: and once for all of its questions",
+        "a passage encoded once for all options",
         choices=HEADS,
     )
     duma_layers: int = flag(1, "layers of co-attention", least=1, below=100)
@@ -289,7 +280,7 @@ def fit(
         reader.train()
         examples = next(batches)
         parallel.seed_my_dropout(s.seed, phase, step + 1)
-        my_share = parallel.my_share(by_passage(examples))  # in one process, all of them
+        my_share = parallel.my_share(examples)  # in one process, all of them
         for group in micro_batches(my_share, hardware):
             batch = Batch(group, hardware)
             with hardware.autocast():

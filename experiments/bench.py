@@ -1,4 +1,4 @@
-"""Time training and scoring on whole passages: our readers beside tuned `transformers`.
+"""Time training and scoring: our readers beside tuned `transformers`.
 
 Each contender lives in a process of its own. They take turns on the same questions, round after
 round, so a machine that slows down slows them all. See docs/results.md.
@@ -77,17 +77,6 @@ def start(name: str, s: train.Settings, tuning: dict, warm_up: list[Question]) -
     return process
 
 
-def whole_passages(questions: list[Question], size: int, seed: int) -> list[Question]:
-    """Random passages, with all of their questions, until there are `size` of those."""
-    by_passage: dict[str, list[Question]] = {}
-    for q in questions:
-        by_passage.setdefault(q.passage, []).append(q)
-    drawn = []
-    for group in random.Random(seed).choices(list(by_passage.values()), k=size):
-        drawn += group
-    return drawn[:size]
-
-
 def tune(s: train.Settings, choices: dict[str, list], sample: list[Question]) -> dict[str, Any]:
     """Change one of `transformers`' settings at a time, and keep what helps."""
     best = {name: values[0] for name, values in choices.items()}
@@ -137,7 +126,8 @@ def main(argv: list[str] | None = None) -> None:
     s = replace(s, batch_size=32, lr=1e-5)
     hardware = device.detect(s.device, s.precision)
     corpus, split = sources.load_split(args.data, "train", sources.Hints())
-    rounds = [whole_passages(corpus.splits[split], args.size, i) for i in range(args.rounds + 1)]
+    rng = random.Random(0)
+    rounds = [rng.choices(corpus.splits[split], k=args.size) for _ in range(args.rounds + 1)]
     spare = rounds.pop()[: args.size // 2 + 1]  # to tune and to warm up on
 
     tuning = tune(s, peer_choices(hardware), spare)

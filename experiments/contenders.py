@@ -13,7 +13,7 @@ from eval import predict
 from nanomrc.device import Hardware
 
 PEER = "transformers_best"
-HEADS = {PEER: "cls", "ours": "cls", "ours_duma": "duma", "ours_shared": "shared"}
+HEADS = {PEER: "cls", "ours": "cls", "ours_duma": "duma", "ours_one_pass": "one-pass"}
 
 
 class Ours:

@@ -135,7 +135,7 @@ SYSTEMS = {
     "duma": System(),
     "duma-equal-steps": System(edits={"fit": fit_target_alone}, every_set=True),
     "multitask": System(every_set=True),
-    "from-albert": System("--head shared"),
+    "from-albert": System("--head one-pass"),
     "from-reader": System("--init reader", ONLY_AT_THE_END),
 }
 

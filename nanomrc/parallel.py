@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from functools import wraps
 from importlib import import_module
-from itertools import chain
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -86,9 +85,9 @@ def once(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return first_only
 
 
-def my_share(groups: list[list[Item]]) -> list[Item]:
-    """The items of the groups that are dealt to this process: with one process, all of them."""
-    return list(chain.from_iterable(groups[rank() :: count()]))
+def my_share(items: list[Item]) -> list[Item]:
+    """The items that are dealt to this process: with one process, all of them."""
+    return items[rank() :: count()]
 
 
 def merged(part: dict[Item, Result]) -> dict[Item, Result]:

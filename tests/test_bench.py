@@ -2,10 +2,9 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import torch
-from conftest import ALIKE, CPU, MIXED, new_layout
+from conftest import ALIKE, CPU, new_layout
 
 import train
 from data import Tasks
@@ -40,12 +39,6 @@ def test_a_turn_that_compiles_is_not_the_one_that_is_timed(tiny, monkeypatch):
     monkeypatch.setattr(bench.contender, "train", compiling)
     monkeypatch.setattr(bench, "clock", lambda: now[0])
     assert bench.take_turn(ALIKE)["training"] == 1
-
-
-def test_a_round_takes_passages_with_all_of_their_questions():
-    questions = [replace(MIXED[0], id=i, passage=str(i % 50)) for i in range(200)]
-    drawn = bench.whole_passages(questions, 8, seed=0)
-    assert len({q.id for q in drawn}) == 8 and len({q.passage for q in drawn}) == 2
 
 
 def test_the_tuning_outlives_a_failure_and_every_contender_gets_figures(

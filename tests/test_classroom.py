@@ -104,7 +104,7 @@ def test_the_notebook_runs_as_jupyter_runs_it_on_the_students_own_code(
     for path in ROOT.glob("*.py"):
         shutil.copy(path, room)
     shutil.copytree(ROOT / "nanomrc", room / "nanomrc")
-    shutil.copytree(run_train("--head=shared") / "best", room / "reader")
+    shutil.copytree(run_train("--head=one-pass") / "best", room / "reader")
     with (room / "train.py").open("a") as file:
         file.write("print('my own edit')")
     (room / "classroom").mkdir()

@@ -18,7 +18,7 @@ QUESTION = MIXED[0]
 
 def ids_at(batch, places):
     """The ids that a head reads, for each option in turn."""
-    ids = batch.ids.flatten()[batch.tokens]
+    ids = batch.ids.unflatten(0, (len(batch.examples), -1))
     return ids.take_along_dim(places.clamp(min=0), 2).masked_select(places >= 0).tolist()
 
 
@@ -146,7 +146,7 @@ def random_questions(count):
         yield replace(QUESTION, passage=passage, question=asked, options=options, public=True)
 
 
-@pytest.mark.parametrize("head", ["duma", "opt", "one-pass", "shared"])
+@pytest.mark.parametrize("head", ["duma", "opt", "one-pass"])
 @pytest.mark.parametrize("model", ["tiny", "tiny_bert"])
 def test_any_question_fits_with_its_passage_whole_or_in_one_window(request, model, head):
     tok, rng = tokenizer.load(request.getfixturevalue(model)), random.Random(0)
@@ -170,7 +170,7 @@ def test_any_question_fits_with_its_passage_whole_or_in_one_window(request, mode
 @pytest.mark.parametrize("seed", range(20))
 def test_any_batching_shows_each_question_once_an_epoch(tok, seed):
     rng = random.Random(seed)
-    layout = new_layout(tok, rng.choice(["duma", "opt", "shared"]), 256)
+    layout = new_layout(tok, rng.choice(["duma", "opt", "one-pass"]), 256)
     examples = [layout(question) for question in random_questions(rng.randint(2, 30))]
     cut, size, budget = rng.randrange(1, len(examples)), rng.randint(1, 9), rng.randint(1, 500)
     batches, seen = sample_batches([examples[:cut], examples[cut:]], size, str(seed)), []
@@ -184,46 +184,13 @@ def test_any_batching_shows_each_question_once_an_epoch(tok, seed):
     assert Counter(seen) == Counter(examples)
 
 
-def on_passages(tok, counts):
-    """So many questions on each passage, for the shared head."""
-    layout = new_layout(tok, "shared", 128)
-    return [
-        layout(Question(i, "the bus " * (i + 1), f"{n}?", ["a", "b"], 0))
-        for i, count in enumerate(counts)
-        for n in range(count)
-    ]
-
-
-def test_the_shared_mask_is_the_one_in_the_picture(tok):
-    layout = new_layout(tok, "shared", 64)
-    questions = [Question(0, "a", "a", ["a", ""]), Question(1, "A", "", ["", "a"])]
-    batch = Batch([layout(q) for q in questions], CPU)
+def test_the_one_pass_mask_is_the_one_in_the_picture(tok):
+    batch = Batch([new_layout(tok, "one-pass", 64)(Question(0, "a", "a", ["a", ""]))], CPU)
     drawn = ["".join("#" if reads else "." for reads in row) for row in batch.mask[0]]
-    passage, first, second = drawn[:3], drawn[3:7], drawn[7:]
-    assert passage == ["###......."] * 3
-    assert first == ["#######...", "######....", "######....", "####..#..."]
-    assert second == ["###....#..", "###.....##", "###.....##"]
-    assert batch.positions.tolist() == [[0, 1, 2, 3, 4, 5, 4, 3, 3, 4]]
-    assert batch.segments.tolist() == [[0] * 3 + [1] * 7]
-    assert count_tokens(batch.examples) == 10
-
-
-@pytest.mark.parametrize("limit", [100, 300, 10_000])
-def test_a_hundred_questions_share_their_passage_within_the_limit(tok, limit):
-    examples = on_passages(tok, [0] * 20 + [100])
-    batches = [Batch(g, CPU) for g in micro_batches(examples, replace(CPU, micro_tokens=limit))]
-    assert Counter(e for batch in batches for e in batch.examples) == Counter(examples)
-    assert all(batch.ids.numel() <= limit and len(batch.ids) == 1 for batch in batches)
-    assert sum(batch.ids.numel() for batch in batches) < sum(e.length for e in examples) / 2
-
-
-def test_training_draws_a_passages_questions_together(tok):
-    examples = on_passages(tok, [1, 5, 3, 4, 2] * 6)
-    batches = list(islice(sample_batches([examples], 6, "0"), 15))
-    assert Counter(e for batch in batches for e in batch) == Counter(examples)
-    assert sum(len({e.question.id for e in batch}) for batch in batches) == 30
-    long = sample_batches([on_passages(tok, [50])], 6, "0")
-    assert all(len(batch) < 12 for batch in islice(long, 20))
+    assert drawn == ["#######"] * 4 + ["######."] * 2 + ["####..#"]
+    assert batch.positions.tolist() == [[0, 1, 2, 3, 4, 5, 4]]
+    assert batch.segments.tolist() == [[0] * 3 + [1] * 4]
+    assert count_tokens(batch.examples) == 7
 
 
 def test_a_layout_may_put_the_passage_at_another_place_for_each_option(tok):

@@ -1,4 +1,3 @@
-import random
 from dataclasses import replace
 
 import pytest
@@ -29,7 +28,7 @@ def test_an_answer_does_not_depend_on_its_batch(tiny, tok, head):
         torch.testing.assert_close(row, logits_of(reader, tok, [example.question])[0])
 
 
-@pytest.mark.parametrize("head", ["duma", "cls", "one-pass", "shared"])
+@pytest.mark.parametrize("head", ["duma", "cls", "one-pass"])
 def test_an_answer_does_not_depend_on_the_options_order(tiny, tok, head):
     reader, question = new_reader(tiny, head), replace(MIXED[1], passage="the bus " * 99)
     backwards = replace(question, options=question.options[::-1])
@@ -135,39 +134,6 @@ def test_only_plain_four_dimensional_inputs_reach_the_fused_kernel(tiny, tok, he
 @pytest.mark.parametrize("head", HEADS)
 def test_an_empty_passage_is_no_tie(tiny, tok, head):
     assert len(set(logits_of(new_reader(tiny, head), tok, MIXED[2:])[0].tolist())) == 4
-
-
-def on_two_passages():
-    passages = ["It rained all morning. " * 3, "The bus was late."]
-    texts = ["What?", "Where is Ben?", "", "Who bought a lamp?", "a"]
-    return [
-        replace(ALIKE[i % 3], passage=passages[i % 2], question=text)
-        for i, text in enumerate(texts)
-    ]
-
-
-def test_a_shared_question_gets_the_same_logits_alone_and_in_any_order(tiny, tok):
-    reader, questions = new_reader(tiny, "shared"), on_two_passages()
-    alone = {q.question: logits_of(reader, tok, [q])[0] for q in questions}
-    rows = []
-    reader.encoder.register_forward_hook(lambda _, inputs, states: rows.append(len(states)))
-    for seed in range(5):
-        random.Random(seed).shuffle(questions)
-        for q, found in zip(questions, logits_of(reader, tok, questions)):
-            torch.testing.assert_close(found, alone[q.question])
-    assert rows == [2] * 5
-
-
-def test_the_shared_gradient_is_the_sum_of_the_separate_ones(tiny, tok):
-    reader, questions = new_reader(tiny, "shared"), on_two_passages()
-    trained = [p for p in reader.parameters() if p.requires_grad]
-
-    def gradient(some):
-        loss = logits_of(reader, tok, some).log_softmax(1)[:, 0].sum()
-        return torch.cat([g.flatten() for g in torch.autograd.grad(loss, trained)])
-
-    assert gradient(questions).norm() > 0.01
-    torch.testing.assert_close(gradient(questions), sum(gradient([q]) for q in questions))
 
 
 def test_equation_1_scores_each_opt_state(tiny, tok):

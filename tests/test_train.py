@@ -60,7 +60,7 @@ def test_the_schedule_warms_up_for_a_tenth_then_decays():
     assert train.schedule(1, 1, 0.1) == train.schedule(1, 100, 0) == 1
 
 
-@pytest.mark.parametrize("head", ["duma", "cls", "shared"])
+@pytest.mark.parametrize("head", ["duma", "cls", "one-pass"])
 def test_multitask_learns(run_train, head):
     accuracy = results(run_train("--head", head, "--steps=200"))["accuracy"]
     assert accuracy["multitask"]["test"] > 0.9
