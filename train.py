@@ -176,7 +176,6 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         dropout=0.0,
         head_boost=10.0,
         zero_classifier=True,
-        eval_every=2000,  # only at the end
     ),
     ("multitask", "paper"): dict(  # Wan, section 3
         model="albert/albert-xxlarge-v2",
