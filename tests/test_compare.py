@@ -88,16 +88,16 @@ def test_the_command_finds_a_gain_and_its_opposite(run_train, capsys):
             for side in (trained, untrained)
         )
         out = capsys.readouterr().out
-        assert f"interval: {100 * (a - b):+.1f} (" in out and out.endswith(": holds\n")
+        assert f"interval: {100 * (a - b):+.1f} (" in out and out.endswith("gain holds.\n")
         assert f"seed 2: {results(trained[1])['accuracy']['multitask'][split]:.1%}" in out
         assert f"{max(results(trained[0])['floors'][split].values()):.1%}  the best baseline" in out
         assert "differs: steps: 200 against 1; lr: 0.003 against 0.0\n" in out
     compare(untrained, trained)
-    assert capsys.readouterr().out.endswith(": does not hold\n")
+    assert capsys.readouterr().out.endswith("worse, so the gain does not hold.\n")
     compare([folder], trained)
-    assert "cannot tell\nMore seeds won't tell" in capsys.readouterr().out
+    assert "cannot tell which is better.\nMore seeds won't tell" in capsys.readouterr().out
     compare(trained[:1], untrained[:1])
-    assert "cannot tell\nOne seed is too few" in capsys.readouterr().out
+    assert "cannot tell which is better.\nOne seed is too few" in capsys.readouterr().out
 
 
 def test_systems_are_named_and_unlike_runs_refused(run_train, capsys):

@@ -173,9 +173,16 @@ def show(ours: list[Path], theirs: list[Path], split: str | None) -> None:
     show_verdict(paired(correct[0] - correct[1], passages))
 
 
+VERDICTS = {
+    "holds": "The first is better, so the gain holds.",
+    "does not hold": "The first is worse, so the gain does not hold.",
+    "cannot tell": "We cannot tell which is better.",
+}
+
+
 def show_verdict(gain: Interval) -> None:
     say(f"First minus second, in points, with its 95% interval: {gain}")
-    say(f"The claim that the first is better: {gain.verdict()}")
+    say(VERDICTS[gain.verdict()])
     if gain.seeds == 1:
         say("One seed is too few: this interval leaves out the seed's luck. Run three or more.")
     elif gain.seeds < FEWEST_SEEDS:
