@@ -194,6 +194,7 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         public_train=800,
         prefer_passage=160,
         lr=1.5e-5,  # at 3e-5, noisy labels now and then make ALBERT collapse to chance
+        disc_lr=2e-5,  # the paper's
     ),
     ("mskdts", "tiny"): dict(
         model="cross-encoder/ms-marco-TinyBERT-L2-v2",

@@ -23,7 +23,7 @@ from nanomrc.device import Hardware
 from nanomrc.question import Question, draws
 from nanomrc.sets.sources import Corpus
 from nanomrc.text.selector import Selector
-from train import Settings, count_steps, fit, lay_out, loss_terms, prepare
+from train import Settings, count_steps, fit, lay_out, loss_terms, new_discriminator, prepare
 
 PAPER = "paper"  # the one run that gives the four systems of mskdts, and that the variants reuse
 
@@ -61,9 +61,8 @@ def fit_equal_compute(s: Settings, reader: Any, tasks: Tasks, *rest: Any) -> Any
     selected = count_tokens(list(map(replace(tasks.layout, selector=selector), questions)))
     epoch = count_steps(replace(s, steps=None, epochs=1), tasks)
     work = count_steps(s, tasks) * (evidence + selected) + epoch * evidence / 3
-    return fit(
-        replace(s, steps=math.ceil(work / count_tokens(tasks.all_train))), reader, tasks, *rest
-    )
+    steps = math.ceil(work / count_tokens(tasks.all_train))
+    return fit(replace(s, steps=steps), reader, tasks, *rest)
 
 
 def fit_with_document_teacher(
@@ -73,6 +72,10 @@ def fit_with_document_teacher(
     if "teacher" in named:
         named["teacher"] = FrozenTeacher(reader, tasks, tasks, named["teacher"].hardware)
     return fit(s, reader, tasks, *rest, **named)
+
+
+def faster_discriminator(s: Settings, *rest: Any) -> Any:
+    return new_discriminator(replace(s, disc_lr=10 * s.disc_lr), *rest)
 
 
 def cosine_terms(
@@ -121,6 +124,7 @@ SYSTEMS = {
     "k-largest": System(REUSE, {"fit": fit_with_k_times(50 / 3)}),
     "cosine": System(REUSE, {"loss_terms": cosine_terms}),
     "no-afl": System(f"{REUSE} --alpha 0"),
+    "faster-d": System(REUSE, {"new_discriminator": faster_discriminator}),
     "kl": System(f"{REUSE} --temperature 1"),  # KL is Eq. 7 less a term that has no gradient
     "no-pkd": System(f"{REUSE} --beta 0"),
     "enc2dec": System(LSTM, pipeline(contextual=False)),
