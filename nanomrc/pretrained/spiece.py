@@ -18,9 +18,9 @@ message_type { name: "Piece"
 message_type { name: "Normalizer"
   field { name: "precompiled_charsmap" number: 2 type: TYPE_BYTES } }
 message_type { name: "Model"
-  field { name: "pieces" number: 1 type_name: "Piece" label: LABEL_REPEATED }
+  field { name: "pieces" number: 1 type: TYPE_MESSAGE type_name: ".Piece" label: LABEL_REPEATED }
   field { name: "trainer_spec" number: 2 type: TYPE_BYTES }
-  field { name: "normalizer_spec" number: 3 type_name: "Normalizer" } }
+  field { name: "normalizer_spec" number: 3 type: TYPE_MESSAGE type_name: ".Normalizer" } }
 """
 
 pool = descriptor_pool.DescriptorPool()
