@@ -19,7 +19,7 @@ from conftest import REAL_MODEL, read_jsonl
 
 import train
 from classroom import fetch, mine, solutions, test_exercises
-from nanomrc.pretrained import hub
+from nanomrc.pretrained import hub, weights
 from nanomrc.sets import downloads
 from nanomrc.show import report
 
@@ -207,6 +207,6 @@ def test_fetch_leaves_a_folder_that_needs_no_network(tiny, colours, tmp_path, mo
         done = subprocess.CompletedProcess([], 0)
         patch.setattr(subprocess, "run", lambda command: asked.extend(command) or done)
         fetch.main(["jupyterlab"])
-    assert hub.find_weights(REAL_MODEL)[0].read_bytes() == (tiny / "model.safetensors").read_bytes()
+    assert weights.find(REAL_MODEL)[0].read_bytes() == (tiny / "model.safetensors").read_bytes()
     assert Path("multirc/dev.jsonl").is_file()
     assert {"wheel", ".[plot]", "jupyterlab"} <= set(asked)
