@@ -128,9 +128,9 @@ class Settings(flags.FileFlags, flags.HardwareFlags):
     refresh_every: int | None = flag(
         None, "k, the steps between two turns of the discriminator (default: 4 a phase)", least=1
     )
-    # The discriminator sees far fewer questions than in the paper, so it takes larger steps.
+    # The discriminator sees far fewer questions than in the paper, so it sees each several times.
     disc_samples: int = flag(64, "questions in each turn of the discriminator", least=1)
-    disc_lr: float = preset_only(2e-4)
+    disc_lr: float = preset_only(2e-5)
     disc_passes: int = preset_only(5)
 
 
@@ -194,7 +194,6 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         public_train=800,
         prefer_passage=160,
         lr=1.5e-5,  # at 3e-5, noisy labels now and then make ALBERT collapse to chance
-        disc_lr=2e-5,  # the paper's
     ),
     ("mskdts", "tiny"): dict(
         model="cross-encoder/ms-marco-TinyBERT-L2-v2",
@@ -203,6 +202,7 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         public_train=0,
         public_eval=0,
         lr=2e-4,
+        disc_lr=2e-4,
         dropout=0.0,
     ),
     ("mskdts", "paper"): dict(  # Yu et al. They name no decay or warm-up, so those are Wan's.
@@ -218,7 +218,6 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         eval_every=3000,
         refresh_every=3000,
         disc_samples=10_000,
-        disc_lr=2e-5,
         disc_passes=1,
     ),
 }

@@ -29,7 +29,6 @@ CLAIMS = [
     ("PKD beats KL", "distilled", "kl", 0.5),
     ("A small k beats a larger", "distilled", "k-larger", 0.5),
     ("A small k beats the largest", "distilled", "k-largest", 0.7),
-    ("Ours: a slower D beats a faster", "distilled", "faster-d", 0),
     ("DUMA beats [CLS]", "duma", "cls", 0.1),
     ("RACE helps DREAM", "multitask", "duma", 3.2),
     ("RACE helps, at equal steps", "multitask", "duma-equal-steps", 3.2),

@@ -48,7 +48,7 @@ PRESETS = {
         Grid(("multirc",), (*FOUR, "no-afl", "improved", "selector-only"), MINILM, folds=True),
         Grid(("multirc",), FOUR, MINILM, wrong_labels=0.3),
     ],
-    "default": [Grid(("toy-moods",), (*FOUR, "no-afl", "faster-d", "no-pkd"), "--mode mskdts")],
+    "default": [Grid(("toy-moods",), (*FOUR, "no-afl"), "--mode mskdts")],
     "init": [
         Grid(
             ("multirc",), ("from-albert", "from-reader"), f"--max-train {size} --max-eval 0 {ONCE}"

@@ -23,7 +23,7 @@ from nanomrc.device import Hardware
 from nanomrc.question import Question, draws
 from nanomrc.sets.sources import Corpus
 from nanomrc.text.selector import Selector
-from train import Settings, count_steps, fit, lay_out, loss_terms, new_discriminator, prepare
+from train import Settings, count_steps, fit, lay_out, loss_terms, prepare
 
 PAPER = "paper"  # the one run that gives the four systems of mskdts, and that the variants reuse
 
@@ -74,10 +74,6 @@ def fit_with_document_teacher(
     return fit(s, reader, tasks, *rest, **named)
 
 
-def faster_discriminator(s: Settings, *rest: Any) -> Any:
-    return new_discriminator(replace(s, disc_lr=10 * s.disc_lr), *rest)
-
-
 def cosine_terms(
     s: Settings, batch: Batch, logits: Any, features: Any, teacher: Any, D: Any
 ) -> dict:
@@ -124,7 +120,6 @@ SYSTEMS = {
     "k-largest": System(REUSE, {"fit": fit_with_k_times(50 / 3)}),
     "cosine": System(REUSE, {"loss_terms": cosine_terms}),
     "no-afl": System(f"{REUSE} --alpha 0"),
-    "faster-d": System(REUSE, {"new_discriminator": faster_discriminator}),
     "kl": System(f"{REUSE} --temperature 1"),  # KL is Eq. 7 less a term that has no gradient
     "no-pkd": System(f"{REUSE} --beta 0"),
     "enc2dec": System(LSTM, pipeline(contextual=False)),

@@ -13,6 +13,7 @@ import torch
 from conftest import ROOT, colour_rows, read_jsonl, reference_model, write_jsonl
 
 import nanomrc
+import train
 
 pytestmark = pytest.mark.skipif(torch.__version__ < "2.11", reason="those releases need torch 2.11")
 
@@ -117,7 +118,7 @@ def test_finished_runs_answer_as_they_did_and_stopped_ones_end_as_they_would_hav
     assert output.out.count("Resuming after") == len(stopped) and "bit for bit" not in output.err
 
 
-def test_runs_of_0_6_keep_their_own_split_window_and_protection(tiny, tmp_path, capsys):
+def test_runs_of_0_6_keep_their_own_split_window_and_protection(tiny, tmp_path, capsys, monkeypatch):
     """Each of these is chosen or read in another way now."""
     model = shutil.copytree(tiny, tmp_path / "model")
     reference_model(max_position_embeddings=400).save_pretrained(model)
@@ -140,6 +141,7 @@ def test_runs_of_0_6_keep_their_own_split_window_and_protection(tiny, tmp_path, 
     ]
     runs = run_jobs(checkout("0.6.0", tmp_path / "old"), jobs)
 
+    monkeypatch.setitem(train.PRESETS["mskdts", "quick"], "disc_lr", 2e-4)  # as it was
     nanomrc.train_command(
         [*usual, *kinds["headed"], f"--reuse={runs}/headed-0", f"--out={runs}/new"]
     )
