@@ -118,7 +118,9 @@ def test_finished_runs_answer_as_they_did_and_stopped_ones_end_as_they_would_hav
     assert output.out.count("Resuming after") == len(stopped) and "bit for bit" not in output.err
 
 
-def test_runs_of_0_6_keep_their_own_split_window_and_protection(tiny, tmp_path, capsys, monkeypatch):
+def test_runs_of_0_6_keep_their_own_split_window_and_protection(
+    tiny, tmp_path, capsys, monkeypatch
+):
     """Each of these is chosen or read in another way now."""
     model = shutil.copytree(tiny, tmp_path / "model")
     reference_model(max_position_embeddings=400).save_pretrained(model)
