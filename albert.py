@@ -7,7 +7,6 @@ Leave both out and it is BERT again, so this file loads BERT's weights too.
 Shape letters, here and in the other modules:
     B rows of a batch    U options of a question    S sequences of a question: U, or 1
     T tokens of a sequence, with its padding; P of its passage; Q of a question with one option
-    R rows that the encoder reads, of L tokens: B·S and T, unless questions share a passage
     H hidden width       A attention heads          E embedding width
     F width of an option's features: H, or 2H from DUMA
 """
