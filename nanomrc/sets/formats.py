@@ -94,9 +94,19 @@ def read_records(content: bytes, file: str, hints: Hints) -> tuple[str, dict, li
     return "row", *sheets.from_text(text, file, hints)
 
 
+def is_json_lines(text: str) -> bool:
+    """Whether the first line ends an object, or the next begins one with no comma between."""
+    first, _, rest = text.strip().partition("\n")
+    if not first.startswith("{") or not rest:
+        return False
+    ending, beginning = first.rstrip()[-1], rest.lstrip()[0]
+    if ending == "}":
+        return beginning not in ",]}"
+    return beginning == "{" and ending not in ",:["
+
+
 def json_records(text: str, file: str) -> tuple[str, dict[int, Any]]:
-    # JSON Lines: the first line ends an object, or the next begins one with no comma between.
-    if re.match(r"\s*\{[^\n]*(\}[ \t]*\n\s*[^\s,\]}]|[^\s,:\[][ \t]*\n\s*\{)", text):
+    if is_json_lines(text):
         lines = enumerate(io.StringIO(text), 1)  # splitlines() would also cut at U+2028
         return "line", {n: from_json(line.rstrip(), file, n) for n, line in lines if line.strip()}
     match from_json(text, file):
