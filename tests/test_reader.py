@@ -58,3 +58,20 @@ def test_the_readmes_first_question_gets_the_answer_that_it_shows(capsys, monkey
     flags, shown = re.search(r"\$ python eval.py (.*)\n(Answer: .*)", readme).groups()
     nanomrc.eval_command(shlex.split(flags))
     assert shown in capsys.readouterr().out
+
+
+@pytest.mark.download
+def test_the_readmes_quiz_gets_the_lines_that_it_shows(capsys, tmp_path):
+    readme = (ROOT / "README.md").read_text("utf-8")
+    quiz, chapter, number, shown = re.search(
+        r"(?s)--data (\S+) --document (\S+) --explain\n…\n(\d+)\. (.*?)```", readme
+    ).groups()
+    lines = (ROOT / quiz).read_text("utf-8").splitlines(keepends=True)
+    one = tmp_path / "quiz.csv"
+    one.write_text(lines[0] + lines[int(number)], "utf-8")
+    nanomrc.eval_command(
+        [str(READER), f"--data={one}", f"--document={ROOT / chapter}", "--explain"]
+    )
+    printed = capsys.readouterr().out
+    for part in re.split(r"\(\d+%\)", shown):  # the probability depends on the precision
+        assert part in printed
