@@ -67,7 +67,8 @@ def section(runs: Runs) -> list[str]:
     row = max(every, key=lambda row: len(row["train"]))
     seeds = sorted({row["seed"] for row in every})
     title = row["data"] + (" (generated)" if row["data"] in GENERATED else "")
-    title += f", {Path(every[0]['settings']['model']).name}, {len(seeds)} seeds"
+    title += f", {Path(every[0]['settings']['model']).name}"
+    title += ", one seed" if len(seeds) == 1 else f", {len(seeds)} seeds"
     if row.get("wrong_labels"):
         title += f", {row['wrong_labels']:.0%} wrong labels"
     train = " and ".join(f"{count:,} of {name}" for name, count in row["train"].items())
