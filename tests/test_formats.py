@@ -90,3 +90,9 @@ def test_errors_name_the_file_the_line_and_the_cause(second_line, cause, end):
 def test_an_unknown_format_lists_its_columns(content):
     with pytest.raises(InputError, match=r"found no column .*\['ask', 'l', 'r'\].*--columns"):
         parse(content, "f")
+
+
+def test_rows_between_braces_are_refused_whole():
+    row = '{"question": "Which?", "options": ["red", "green"], "answer": 0}'
+    with pytest.raises(InputError, match="q.json, line 2: not JSON"):
+        parse(f"{{\n{row},\n{row}\n}}\n".encode(), "q.json")

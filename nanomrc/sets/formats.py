@@ -97,9 +97,11 @@ def read_records(content: bytes, file: str, hints: Hints) -> tuple[str, dict, li
 def is_json_lines(text: str) -> bool:
     """Whether the first line ends an object, or the next begins one with no comma between."""
     first, _, rest = text.strip().partition("\n")
-    if not first.startswith("{") or not rest:
+    first = first.rstrip()
+    if not first.startswith("{") or first == "{" or not rest:
         return False
-    ending, beginning = first.rstrip()[-1], rest.lstrip()[0]
+    ending = first[-1]
+    beginning = rest.lstrip()[0]
     if ending == "}":
         return beginning not in ",]}"
     return beginning == "{" and ending not in ",:["
