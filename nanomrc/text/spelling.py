@@ -11,6 +11,7 @@ from nanomrc.question import Question
 from nanomrc.text.sentences import TYPOGRAPHY
 
 OTHER_MODEL = "a --model for that language, such as google-bert/bert-base-chinese for Chinese"
+UNUSUAL = re.compile("[^A-Za-z0-9 .,]")  # the only characters that can have a plainer form
 
 # A tokenizer makes these ordinary digits, so 10³ would become 103, and 1½ would become 11/2.
 POWER = re.compile("(?<=[\\w)])(?<![⁰¹²³⁴-⁹])(?=[⁺⁻]?[⁰¹²³⁴-⁹])")
@@ -70,7 +71,8 @@ class Spelling:
 
     def ids(self, text: str) -> list[int]:
         text = self.with_notation_spelt(text)
-        return self.encode(text.translate({ord(c): self.plain(c) for c in set(text)}))
+        text = UNUSUAL.sub(lambda found: self.plain(found[0]), text)
+        return self.encode(text)
 
     def knows_most_letters(self, text: str) -> bool:
         if text.isascii():
