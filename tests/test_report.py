@@ -69,3 +69,10 @@ def test_without_matplotlib_the_page_says_how_to_get_it(run_train, pictures, mon
     page = Page(run_train("--mode", mode))
     assert not page.pictures()
     assert 'pip install -e ".[plot]"' in page.text and "is wrong" in page.text
+
+
+@pytest.mark.parametrize("every, chose", [(2, True), (9, False)])
+def test_a_run_says_that_dev_chose_only_if_it_had_a_choice(run_train, capsys, every, chose):
+    run = run_train("--eval-every", every)
+    for text in (capsys.readouterr().out, Page(run).text):
+        assert ("Checkpoints were chosen" in text) == chose

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,12 @@ def read_rows(file: Path) -> Iterator[dict[str, Any]]:
             row = json.loads(line)
             if isinstance(row["system"], str) and row["step"] >= 0:
                 yield row
+
+
+def dev_chose(file: Path) -> bool:
+    """Whether dev had a choice of checkpoints in any phase. With no log, assume that it had."""
+    evaluations = Counter(row["system"] for row in read_rows(file) if "dev_accuracy" in row)
+    return not evaluations or max(evaluations.values()) > 1
 
 
 def append(file: Path, row: dict[str, Any]) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,12 +76,6 @@ class Trained:
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(f"{file}: damaged, or not this run's predictions") from error
         return found
-
-    def was_chosen_on_dev(self) -> bool:
-        """Whether any phase of its run was scored more than once. With no log, assume so."""
-        rows = log.read_rows(self.run / LOG)
-        evaluations = Counter(row["system"] for row in rows if "dev_accuracy" in row)
-        return not evaluations or max(evaluations.values()) > 1
 
     def facts(self) -> dict[str, Any]:
         """All that went into it, by the names that the comparison prints."""
@@ -166,7 +159,7 @@ def show(ours: list[Path], theirs: list[Path], split: str | None) -> None:
     say(f"What differs: {'; '.join(differences(first, second)) or 'no setting, data or code'}")
     passages = np.array(every[0].key(split)["passages"].split(), int)
     say(f"On {len(passages):,} {split} questions, from {passages.max() + 1:,} passages.")
-    if split == "dev" and any(trained.was_chosen_on_dev() for trained in every):
+    if split == "dev" and any(log.dev_chose(trained.run / LOG) for trained in every):
         say("These same questions chose the checkpoints, which flatters the scores.")
     elif split == "dev":
         say("These questions chose no checkpoint.")

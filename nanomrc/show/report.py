@@ -114,7 +114,7 @@ def write(run: Run, outcome: Outcome) -> None:
     tables = {}
     for _, title, systems in outcome.tables():
         tables[title] = len(next(iter(systems.values())).questions), scores.scores_of(systems)
-    notes = list(outcome.notes())
+    notes = list(outcome.notes(run))
     beside: dict[str, bytes] = {}
     curves: list[tuple] = []
     if explain.can_draw():

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nanomrc import __version__, files, parallel
 from nanomrc.question import Question
+from nanomrc.runs import log
 from nanomrc.runs.folder import RESULTS
 from nanomrc.runs.run import Run, program
 from nanomrc.sets.sources import Corpus
@@ -44,8 +45,9 @@ class Outcome:
             for group, part in scores.by_group(systems).items():
                 yield f"{key}/{group}", f"{corpus.title(split)}, {group}", part
 
-    def notes(self) -> Iterator[str]:
-        yield "Checkpoints were chosen on the first table's questions, which flatters them."
+    def notes(self, run: Run) -> Iterator[str]:
+        if log.dev_chose(run.state.log):
+            yield "Checkpoints were chosen on the first table's questions, which flatters them."
         if any(corpus.is_subset for corpus in self.sets):
             yield "This run used only part of the data; eval.py scores a whole split."
         left_out = sum(sum(corpus.left_out.values()) for corpus in self.sets)
@@ -109,7 +111,9 @@ def show(run: Run, outcome: Outcome) -> None:
     for key, title, systems in outcome.tables():
         if not target.generated or key.partition("/")[0] in target.splits:
             say("\n" + scores.table(title, systems))
-    say("\n" + "\n".join(outcome.notes()))
+    say()
+    for note in outcome.notes(run):
+        say(note)
 
     dev = outcome.answers[run.result]["dev"]
     on_dev = scores.scores_of({run.result: dev})
