@@ -22,8 +22,8 @@ QUESTIONS = [  # the right option is first
     ),
     (
         "Tom wanted a dog, but his flat was too small, so he bought a goldfish.",
-        "Which pet did Tom get?",
-        ["A goldfish.", "A dog.", "A parrot."],
+        "Why didn't Tom get a dog?",
+        ["His flat was too small.", "He disliked dogs.", "Dogs cost too much."],
     ),
 ]
 
