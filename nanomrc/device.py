@@ -3,14 +3,12 @@
 import os
 import platform
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.torch_version import TorchVersion
 
 from nanomrc.errors import InputError
 from nanomrc.parallel import count
@@ -54,17 +52,11 @@ class Hardware:
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)
         else:
-            name = cpu_features().get("cpu_name") or platform.machine()
+            name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
             threads = torch.get_num_threads()
             name += ", 1 thread" if threads == 1 else f", {threads} threads"
         processes = f", {count()} processes" if count() > 1 else ""
         return f"{self.device} ({name}), {self.precision}{processes}"
-
-
-def cpu_features() -> Mapping[str, Any]:
-    if hasattr(torch.cpu, "get_capabilities"):  # from torch 2.11
-        return torch.cpu.get_capabilities()
-    return {"avx512_bf16": torch.cpu._is_avx512_bf16_supported()}
 
 
 def fastest_precision(device: torch.device) -> str:
@@ -73,7 +65,7 @@ def fastest_precision(device: torch.device) -> str:
     if device.type == "mps":
         return "bf16" if torch.backends.mps.is_macos_or_newer(14, 0) else "fp32"
     # Without these instructions bf16 is emulated, several times slower than fp32.
-    cpu = cpu_features()
+    cpu = torch.cpu.get_capabilities()
     return "bf16" if any(cpu.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")) else "fp32"
 
 
@@ -139,8 +131,6 @@ def detect(
         precision = fastest_precision(chosen)
     if precision not in DTYPES:
         raise InputError(f"unknown precision {precision!r}; choose from auto, {', '.join(DTYPES)}")
-    if (chosen.type, precision) == ("mps", "fp16") and TorchVersion(torch.__version__) < "2.13":
-        raise InputError("--precision fp16 on MPS needs torch 2.13, to scale the loss; use bf16")
     if chosen.type == "cuda":
         check_kernels(chosen)
         torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a kernel for every new shape

@@ -9,17 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from functools import wraps
 from importlib import import_module
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import nn
 
 from nanomrc.errors import InputError
-
-Arguments = ParamSpec("Arguments")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def count() -> int:
@@ -57,7 +53,7 @@ def let_go(group: list[object]) -> None:
     group.clear()
 
 
-def from_all(value: Item) -> list[Item]:
+def from_all[Item](value: Item) -> list[Item]:
     """Every process's `value`. Nobody goes on until all have given theirs."""
     values = [value] * count()
     if count() > 1:
@@ -65,7 +61,7 @@ def from_all(value: Item) -> list[Item]:
     return values
 
 
-def once(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def once[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """When all have arrived, the first process calls `function`. All get its result, or error."""
 
     @wraps(function)
@@ -85,12 +81,12 @@ def once(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return first_only
 
 
-def my_share(items: list[Item]) -> list[Item]:
+def my_share[Item](items: list[Item]) -> list[Item]:
     """The items that are dealt to this process: with one process, all of them."""
     return items[rank() :: count()]
 
 
-def merged(part: dict[Item, Result]) -> dict[Item, Result]:
+def merged[Item, Result](part: dict[Item, Result]) -> dict[Item, Result]:
     """The entries that all the processes have made."""
     whole: dict[Item, Result] = {}
     for entries in from_all(part):

@@ -10,14 +10,8 @@ from nanomrc.errors import InputError
 
 @pytest.mark.parametrize("cpu, precision", [({"avx2": True}, "fp32"), ({"amx_bf16": True}, "bf16")])
 def test_a_cpu_gets_bf16_only_if_it_has_the_instructions(monkeypatch, cpu, precision):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu, raising=False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
     assert device.detect("cpu").precision == precision
-
-
-def test_an_older_torch_is_asked_in_its_own_way(monkeypatch):
-    monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
-    assert str(device.detect("cpu")).endswith("bf16")
 
 
 @pytest.fixture
@@ -59,12 +53,3 @@ def test_the_default_micro_batch_follows_the_card_and_the_model(card):
         found += [device.detect(to_train=config).micro_tokens for config in (xxlarge, base)]
     assert found == [2560, 29696, 25600, 32768]
     assert device.detect(micro_tokens=99, to_train=base).micro_tokens == 99
-
-
-def test_fp16_on_mps_needs_torch_2_13(monkeypatch):
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    monkeypatch.setattr(torch, "__version__", "2.13.0")
-    assert device.detect("mps", "fp16").precision == "fp16"
-    monkeypatch.setattr(torch, "__version__", "2.12.1")
-    with pytest.raises(InputError, match="needs torch 2.13"):
-        device.detect("mps", "fp16")

@@ -44,6 +44,7 @@ def server(tiny_bert, tmp_path, monkeypatch):
             lambda *names: file_download.hf_hub_download(*names, endpoint=address),
         )
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 10)  # not the shell's
         monkeypatch.setattr("time.sleep", lambda seconds: None)
         monkeypatch.setenv("no_proxy", "*")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

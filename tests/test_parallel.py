@@ -9,7 +9,6 @@ from pathlib import Path
 
 import kills
 import pytest
-import torch
 from conftest import MODES, colour_rows, read_jsonl, results, write_jsonl
 
 import train
@@ -97,7 +96,6 @@ train.main()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the threads' names from /proc")
-@pytest.mark.skipif(torch.__version__ < "2.11", reason="torch 2.6 does not name gloo's threads")
 @pytest.mark.parametrize("interrupt", [False, True])
 def test_gloos_threads_end_before_python_does(flags, tmp_path, interrupt):
     """One that is left aborts the process, but only now and then: so look for the threads."""

@@ -9,13 +9,10 @@ import sys
 import tarfile
 
 import pytest
-import torch
 from conftest import ROOT, colour_rows, read_jsonl, reference_model, write_jsonl
 
 import nanomrc
 import train
-
-pytestmark = pytest.mark.skipif(torch.__version__ < "2.11", reason="those releases need torch 2.11")
 
 RELEASES = {"0.1": "1387ee7", "0.3.1": "1729dd1", "0.4.0": "4f57b66"}
 RELEASES |= {"0.5.0": "d3c0045", "0.6.0": "0c9d4bf"}

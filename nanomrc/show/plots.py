@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from functools import wraps
 from itertools import cycle
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -17,7 +17,6 @@ from torch import Tensor
 
 from nanomrc.show.scores import Score
 
-Arguments = ParamSpec("Arguments")
 Curves = dict[str, list[tuple[int, float]]]  # for each line, its steps and values
 
 STYLE: dict[Any, Any] = {
@@ -39,7 +38,7 @@ def colours_of(systems: list[str]) -> dict[str, str]:
     return dict(zip(systems, cycle([GREEN, BLUE, ORANGE, DARK])))
 
 
-def svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
+def svg[**Arguments](draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
     @wraps(draw)
     def drawn(*args: Arguments.args, **kwargs: Arguments.kwargs) -> bytes:
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
